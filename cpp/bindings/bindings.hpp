@@ -19,6 +19,6 @@ void bind_network(py::module_& module);
 void bind_sites(py::module_& module);
 void bind_network_problem(py::module_& module);
 void bind_curves(py::module_& module);
-void bind_minibatch(py::module_& module);
+void bind_sgd(py::module_& module);
 
 }  // namespace fmlm

@@ -6,5 +6,5 @@ PYBIND11_MODULE(FMLM_MODULE, module) {
   fmlm::bind_sites(module);
   fmlm::bind_network_problem(module);
   fmlm::bind_curves(module);
-  fmlm::bind_minibatch(module);
+  fmlm::bind_sgd(module);
 }

@@ -12,16 +12,13 @@ using namespace py::literals;
 void bind_solver(py::module_& module) {
   py::class_<Team>(module, "Team")
       .def(py::init([](int size) { return std::make_unique<Team>(size, check_signals); }))
-      .def_property_readonly("size", &Team::size)
       .def("__enter__", [](py::object self) { return self; })
       .def("__exit__", [](Team& team, const py::args&) { team.disband(); });
 
   py::class_<Damping>(module, "Damping")
-      .def(py::init())
       .def("accepted", &Damping::accepted)
       .def("rejected", &Damping::rejected)
       .def_readwrite("value", &Damping::value)
-      .def_readwrite("minimum", &Damping::minimum)
       .def_readwrite("maximum", &Damping::maximum);
 
   py::class_<State>(module, "State")
@@ -35,9 +32,18 @@ void bind_solver(py::module_& module) {
       .def_readonly("solve_time", &State::solve_time)
       .def_readonly("trial_time", &State::trial_time);
 
-  py::class_<Problem>(module, "Problem")
-      .def("linearize", &Problem::linearize, ReleaseGil())
-      .def("loss", &Problem::loss);
+  py::class_<Stop>(module, "Stop")
+      .def(py::init<std::string, std::string>())
+      .def_readonly("reason", &Stop::reason)
+      .def_readonly("message", &Stop::message);
+  module.def("out_of_steps", out_of_steps);
+  module.def("out_of_time", out_of_time);
+  module.def("goal_met", goal_met);
+  module.def("progress_ended", [](const std::vector<double>& decreases, int window, double tol) {
+    return progress_ended(decreases, window, tol);
+  });
+
+  py::class_<Problem>(module, "Problem").def("linearize", &Problem::linearize, ReleaseGil());
 
   module.def(
       "minimize",
@@ -49,8 +55,7 @@ void bind_solver(py::module_& module) {
         options.tolerance = tolerance;
         options.window = window;
         if (callback) options.callback = [&](const State&) { return callback(); };
-        const Stop stop = minimize(problem, options, state);
-        return std::pair(stop.reason, stop.message);
+        return minimize(problem, options, state);
       },
       "problem"_a, "state"_a, "max_iter"_a, "max_time"_a, "tolerance"_a, "window"_a, "callback"_a,
       ReleaseGil());

@@ -1,56 +1,21 @@
 #include <cmath>
 
+#include "problems/factored_jacobian.hpp"
 #include "problems/system.hpp"
 #include "solver/cholesky.hpp"
 
 namespace fmlm {
 namespace {
 
-// Holds J as its two factors: each layer's inputs and sensitivities, with an entry for every
-// residual. Only the matrix M is of type T.
+// Only the matrix M is of type T.
 template <class T>
 class DualSystem : public System {
  public:
   DualSystem(const Architecture& network, const std::vector<Rows>& rows, const Sharing& sharing,
              Team& team)
-      : network_(network), rows_(rows), sharing_(sharing), team_(team), starts_{0} {
-    for (const Rows& dataset : rows) {
-      starts_.push_back(starts_.back() +
-                        round_up(dataset.count * network.outputs(), kLanes<double>));
-    }
-    const Index stride = padded_stride<double>(residuals());
-    inputs_ = {storage_.zeroed((network.fan_ins + network.units) * stride), network.fan_ins,
-               stride};
-    deltas_ = inputs_.slice(network.fan_ins, network.units);
-  }
+      : network_(network), sharing_(sharing), team_(team), jacobian_(network, rows, sharing) {}
 
-  void assemble(const Request& request) override {
-    constexpr Index kRows = 64;
-    std::vector<std::pair<Index, Index>> tiles;
-    for (Index d = 0; d < sharing_.datasets(); ++d) {
-      for (Index first = 0; first < rows_[d].count; first += kRows) tiles.emplace_back(d, first);
-    }
-    team_.run(
-        std::ssize(tiles),
-        [&](Index task, int) {
-          const FlushSubnormals flush;
-          const auto [d, first] = tiles[task];
-          const Index size = std::min(kRows, rows_[d].count - first);
-          Tile<double> tile(network_, size, network_.outputs());
-          tile.load(rows_[d], first, size);
-          tile.forward(&request.weights(d, 0));
-          find_sensitivities(tile, &request.weights(d, 0), request.terms.of(d));
-          for (Index channel = 0; channel < network_.outputs(); ++channel) {
-            const Index at = starts_[d] + channel * rows_[d].count + first;
-            const auto copy = [&](Vectors<double> from, Vectors<double> to) {
-              for (Index k = 0; k < to.count; ++k) std::copy_n(from[k], size, to[k] + at);
-            };
-            copy(tile.inputs(network_.layers[0]), inputs_);
-            copy(tile.deltas(network_.layers[0], channel), deltas_);
-          }
-        },
-        network_.pass_cost() * double(residuals()) > kParallelCost);
-  }
+  void assemble(const Request& request) override { jacobian_.compute(request, team_); }
 
   bool factor(const Vector& shift) override {
     shift_ = shift;
@@ -68,13 +33,13 @@ class DualSystem : public System {
 
   Vector solve(const Vector& b) override {
     const FlushSubnormals flush;
-    Vector image = jacobian_times(b.cwiseQuotient(shift_));
+    Vector image = jacobian_.times(b.cwiseQuotient(shift_));
     const double scale = std::max(image.cwiseAbs().maxCoeff(), 1e-300);
     auto part = factor_.padded(image / scale);
     factor_.solve_lower(part);
     factor_.solve_upper(part);
     image = scale * part.head(residuals()).template cast<double>();
-    return (b - transpose_times(image)).cwiseQuotient(shift_);
+    return (b - jacobian_.transpose_times(image)).cwiseQuotient(shift_);
   }
 
   Vector determined() override {
@@ -124,13 +89,7 @@ class DualSystem : public System {
   }
 
  private:
-  Index residuals() const { return starts_.back(); }
-  Vectors<double> inputs(const Layer& layer) const {
-    return inputs_.slice(layer.first_input, layer.fan_in);
-  }
-  Vectors<double> deltas(const Layer& layer) const {
-    return deltas_.slice(layer.first_unit, layer.units);
-  }
+  Index residuals() const { return jacobian_.residuals(); }
 
   // Whether the stored weights are the network's own, with one shift for all that an input feeds.
   bool is_layered() const {
@@ -149,12 +108,12 @@ class DualSystem : public System {
     columns_.reset(residuals(), network_.fan_ins + network_.units);
     for (const Layer& layer : network_.layers) {
       for (Index i = 0; i < layer.fan_in; ++i) {
-        columns_.set_column(layer.first_input + i, inputs(layer)[i],
+        columns_.set_column(layer.first_input + i, jacobian_.inputs(layer)[i],
                             1 / std::sqrt(shift_[layer.first_weight + i * layer.units]));
       }
+      for (Index u = 0; u < layer.units; ++u)
+        columns_.set_column(network_.fan_ins + layer.first_unit + u, jacobian_.deltas(layer)[u]);
     }
-    for (Index u = 0; u < network_.units; ++u)
-      columns_.set_column(network_.fan_ins + u, deltas_[u]);
     team_.run(
         factor_.panels(),
         [&](Index task, int worker) {
@@ -194,16 +153,7 @@ class DualSystem : public System {
 
   // A column of JD^(−1/2).
   Vector scaled_column(Index stored) const {
-    const Layer& layer = network_.layer_of(sharing_.place(stored));
-    const Index local = sharing_.place(stored) - layer.first_weight;
-    Vector column = Span<double>(inputs(layer)[local / layer.units], residuals()) *
-                    Span<double>(deltas(layer)[local % layer.units], residuals()) *
-                    (1 / std::sqrt(shift_[stored]));
-    for (Index d = 0; d < sharing_.datasets(); ++d) {
-      if (!sharing_.uses(d, stored))
-        column.segment(starts_[d], starts_[d + 1] - starts_[d]).setZero();
-    }
-    return column;
+    return jacobian_.column(stored, 1 / std::sqrt(shift_[stored]));
   }
 
   // Calls `action(first, count, panel)`, whose rows are columns of L⁻¹JD^(−1/2).
@@ -225,56 +175,10 @@ class DualSystem : public System {
         double(residuals()) * residuals() * double(stored.size()) > kParallelCost);
   }
 
-  // Calls `action(dataset, layer, first residual, length, scratch)` on strips of residuals.
-  template <class Action>
-  void for_each_strip(Action action) const {
-    constexpr Index kStrip = 128, kStride = padded_stride<double>(kStrip);
-    Buffer<double> scratch(network_.units * kStride);
-    for (Index d = 0; d < sharing_.datasets(); ++d) {
-      for (Index at = starts_[d]; at < starts_[d + 1]; at += kStrip) {
-        for (const Layer& layer : network_.layers) {
-          action(d, layer, at, std::min(kStrip, starts_[d + 1] - at),
-                 Vectors<double>{scratch.data(), layer.units, kStride});
-        }
-      }
-    }
-  }
-
-  Vector jacobian_times(const Vector& stored) const {
-    const Matrix directions = sharing_.spread(stored);
-    Vector result = Vector::Zero(residuals());
-    for_each_strip([&](Index d, const Layer& layer, Index at, Index length, Vectors<double> sums) {
-      combine<double>(sums, Into::kAssign, inputs(layer).from_row(at),
-                      layer_matrix(layer, &directions(d, 0)), length);
-      for (Index u = 0; u < layer.units; ++u) {
-        Span<double>(&result[at], length) +=
-            Span<double>(sums[u], length) * Span<double>(deltas(layer)[u] + at, length);
-      }
-    });
-    return result;
-  }
-
-  Vector transpose_times(const Vector& values) const {
-    Matrix result = Matrix::Zero(sharing_.datasets(), network_.weights);
-    for_each_strip([&](Index d, const Layer& layer, Index at, Index length,
-                       Vectors<double> scaled) {
-      for (Index u = 0; u < layer.units; ++u) {
-        Span<double>(scaled[u], length) =
-            ConstSpan<double>(&values[at], length) * Span<double>(deltas(layer)[u] + at, length);
-      }
-      add_dots<double>(layer_matrix(layer, &result(d, 0)), inputs(layer).from_row(at), scaled,
-                       length);
-    });
-    return sharing_.collect(result);
-  }
-
   const Architecture& network_;
-  const std::vector<Rows>& rows_;
   const Sharing& sharing_;
   Team& team_;
-  std::vector<Index> starts_;  // each dataset's first residual; the padding between has δ = 0
-  Buffer<double> storage_;
-  Vectors<double> inputs_, deltas_;
+  FactoredJacobian jacobian_;
   Panels<T> columns_;
   Cholesky<T> factor_;
   Vector shift_;

@@ -2,9 +2,6 @@
 
 #include <utility>
 
-#include "solver/minimize.hpp"
-#include "solver/quasi_newton.hpp"
-
 namespace fmlm {
 namespace {
 
@@ -60,10 +57,10 @@ double NetworkProblem::loss() const {
   return errors().dot(objective.counts) / objective.counts.sum();
 }
 
-void NetworkProblem::build_system(bool dual) {
+void NetworkProblem::build_system() {
   system_.reset();
-  system_ = dual ? dual_system(terms_.single, network_, local_->rows(), sharing_, team_)
-                 : primal_system(terms_.single, sites_, sharing_, team_);
+  system_ = settings_.dual ? dual_system(terms_.single, network_, local_->rows(), sharing_, team_)
+                           : primal_system(terms_.single, sites_, sharing_, team_);
 }
 
 void NetworkProblem::relinearize() {
@@ -81,7 +78,7 @@ double NetworkProblem::linearize() {
   if (error < kSingleFloor) next_terms.single = false;
   const bool promoted = next_terms.single != terms_.single;
   terms_ = next_terms;
-  if (!system_ || promoted) build_system(settings_.dual);
+  if (!system_ || promoted) build_system();
   if (sampling_) sampling_->prepare(network_, error);
   relinearize();
   tune();
@@ -147,62 +144,8 @@ std::optional<Proposal> NetworkProblem::propose(double damping) {
     step_ = solve(descent_);
     if (!settings_.dual) solved = step_;
   }
-  const double predicted = step_.dot(descent_ + damping * step_);
-  if (!settings_.shortcuts) return Proposal{predicted, damping};
-
-  // Bending matters where the residuals are small, and then steps remove much of them.
-  if (!sampled() || predicted > 0.03 * value_) bend_step(damping);
-  extended_ = extension_pays();
-  if (!extended_) return Proposal{predicted, damping};
-  // The damping follows how well the first step was predicted, whatever its extension adds.
-  const double gain = (value_ - extend(std::move(solved))) / predicted;
-  return Proposal{(value_ - value(trial_, weights + step_)) / std::max(gain, 1e-9), damping};
-}
-
-// Geodesic acceleration: the outputs bend along a step, and the residuals that this leaves are
-// fitted with the same Jacobian and factor.
-void NetworkProblem::bend_step(double damping) {
-  const Vector moved = weights + step_;
-  const Evaluation there = local_->evaluate_displaced(current_, sharing_.networks(moved));
-  const Vector correction = solve(descent(there, moved) - damping * step_);
-  if (correction.norm() < 0.5 * step_.norm()) step_ += correction;
-}
-
-// Leaves the best point found in `step_` and `trial_`, and returns the value after the first step.
-double NetworkProblem::extend(Vector solved) {
-  trial_ = evaluation_;
-  trial_terms_ = terms_;
-  const auto probe = [&](const Vector& step, double best) {
-    const Vector moved = weights + step;
-    Evaluation there = sites_.evaluate(request(moved, terms_));
-    Probe result{value(there, moved), descent(there, moved)};
-    if (result.value < best) trial_ = std::move(there);
-    return result;
-  };
-  const auto solve = [&](const Vector& b) { return system_->solve(b); };
-  const double probe_cost = pass_cost() + system_->solve_cost();
-  Extension extension = extend_step(step_, {value_, descent_, std::move(solved)}, probe, solve,
-                                    epoch_cost() / probe_cost);
-  step_ = std::move(extension.step);
-  return extension.first_value;
-}
-
-bool NetworkProblem::extension_pays() const {
-  // With many small datasets the solves are bound by memory, and cost what the extension saves.
-  if (sharing_.datasets() > 1 && system_->solve_cost() > 4 * pass_cost()) return false;
-  // Extensions amplify rounding. A small problem is quick without them, and more reproducible.
-  return local_->row_count() * network_.outputs() > (epoch_cost() > 2e7 ? 256 : 1000);
-}
-
-double NetworkProblem::pass_cost() const {
-  return double(local_->row_count()) * network_.pass_cost();
-}
-
-// What a new curvature and its factor cost, in multiply-adds.
-double NetworkProblem::epoch_cost() const {
-  const double factoring = 2 * system_->factor_cost();
-  if (settings_.dual) return factoring;
-  return factoring + double(local_->curvature_rows()) * local_->plan(0).cost();
+  const Proposal plain{step_.dot(descent_ + damping * step_), damping};
+  return settings_.shortcuts ? improve_step(plain, std::move(solved)) : plain;
 }
 
 // A trial's gradient serves the next epoch, so it is taken with the next output weights.
@@ -247,10 +190,10 @@ std::optional<Stop> NetworkProblem::check_start() {
         errors(sites_.evaluate(request(weights, {terms_.output_weights, terms_.thresholds, false})))
             .maxCoeff();
   }
-  if (!(worst <= settings_.goal)) return {};
-  return Stop{"goal", format("The training error, %.3g, met goal=%g.", worst, settings_.goal)};
+  return goal_met(worst, settings_.goal);
 }
 
+// Asked here too, so that the step which meets the goal is not followed by a curvature.
 std::optional<Stop> NetworkProblem::check_trial(const Trial& trial) {
   return trial.accepted ? check_start() : std::nullopt;
 }
@@ -260,12 +203,10 @@ bool NetworkProblem::sharpen() {
   return terms_.single;
 }
 
-std::vector<Matrix> NetworkProblem::posterior(bool dual, double floor) {
-  if (dual && !local_) throw std::invalid_argument("the dual form needs the rows in this process");
+std::vector<Matrix> NetworkProblem::posterior(double floor) {
   next_terms.single = false;
   terms_ = next_terms;
-  if (local_) local_->sample_rows(0);
-  build_system(dual);
+  build_system();
   relinearize();
   if (!system_->factor(objective.penalty_by_weight().array() + floor)) return {};
   objective.estimate(system_->determined(), evaluation_.sums, terms_);

@@ -41,9 +41,9 @@ class NetworkProblem : public Problem {
   // Each dataset's error at the current weights.
   Vector errors() const { return errors(evaluation_); }
 
-  // Brings the objective's estimates of γ and the noise up to the current weights, in float64 and
-  // from every row, and returns the posterior there. `floor` is added to every penalty.
-  std::vector<Matrix> posterior(bool dual, double floor);
+  // Brings the objective's estimates of γ and the noise up to the current weights, in float64,
+  // and returns the posterior there. `floor` is added to every penalty. It wants no shortcuts.
+  std::vector<Matrix> posterior(double floor);
 
   const Vector& step() const { return step_; }
   Vector determined();  // by stored weight, after `linearize`
@@ -63,11 +63,14 @@ class NetworkProblem : public Problem {
   double value(const Evaluation& evaluation, const Vector& stored) const;
   Vector descent(const Evaluation& evaluation, const Vector& stored) const;
   Vector errors(const Evaluation& evaluation) const;
-  void build_system(bool dual);
+  void build_system();
   void relinearize();
   void tune();
   IterativeSolution refine(const Vector& b, double tolerance);
   Vector solve(const Vector& b);
+
+  // In shortcuts.cpp.
+  Proposal improve_step(Proposal plain, Vector solved);
   void bend_step(double damping);
   double extend(Vector solved);
   bool extension_pays() const;

@@ -2,9 +2,6 @@
 
 #include <chrono>
 #include <cmath>
-#include <cstdarg>
-#include <cstdio>
-#include <numeric>
 
 namespace fmlm {
 namespace {
@@ -22,28 +19,6 @@ auto timed(const Options& options, double& total, Phase phase) {
   auto result = phase();
   total += seconds_since(start);
   return result;
-}
-
-std::optional<Stop> out_of_steps(const Options& options, const State& state) {
-  if (std::ssize(state.losses) < options.max_iter) return {};
-  return Stop{"max_iter", format("Took max_iter=%d steps; raise it to go on.", options.max_iter)};
-}
-
-std::optional<Stop> out_of_time(const Options& options, Clock::time_point start) {
-  if (options.max_time == HUGE_VAL || seconds_since(start) < options.max_time) return {};
-  return Stop{"max_time", format("Ran for max_time=%g s; raise it to go on.", options.max_time)};
-}
-
-std::optional<Stop> progress_ended(const Options& options, const State& state) {
-  const std::vector<double>& decreases = state.relative_decreases;
-  if (std::ssize(decreases) < options.window) return {};
-  const double mean =
-      std::accumulate(decreases.end() - options.window, decreases.end(), 0.0) / options.window;
-  if (!(mean < options.tolerance)) return {};
-  return Stop{
-      "converged",
-      format("The last %d steps lowered the objective by %.2g of itself each, below tol=%g.",
-             options.window, mean, options.tolerance)};
 }
 
 // Proposes, tries and judges one step, and tells the damping how it went.
@@ -76,8 +51,9 @@ Trial attempt(Problem& problem, const Options& options, double objective, State&
 Stop minimize(Problem& problem, const Options& options, State& state) {
   const auto start = Clock::now();
   for (;;) {
-    if (auto stop = progress_ended(options, state)) return *stop;
-    if (auto stop = out_of_steps(options, state)) return *stop;
+    if (auto stop = progress_ended(state.relative_decreases, options.window, options.tolerance))
+      return *stop;
+    if (auto stop = out_of_steps(int(state.losses.size()), options.max_iter)) return *stop;
     const double objective =
         timed(options, state.linearize_time, [&] { return problem.linearize(); });
     if (auto stop = problem.check_start()) return *stop;
@@ -92,7 +68,8 @@ Stop minimize(Problem& problem, const Options& options, State& state) {
         return {"callback", "The callback asked to stop."};
       }
       if (auto stop = problem.check_trial(trial)) return *stop;
-      if (auto stop = out_of_time(options, start)) return *stop;
+      if (auto stop = out_of_time(options.timed ? seconds_since(start) : 0, options.max_time))
+        return *stop;
       if (trial.accepted) break;
       if (state.damping.exhausted()) {
         state.damping = first_damping;
@@ -103,15 +80,6 @@ Stop minimize(Problem& problem, const Options& options, State& state) {
       }
     }
   }
-}
-
-std::string format(const char* pattern, ...) {
-  char text[512];
-  va_list values;
-  va_start(values, pattern);
-  std::vsnprintf(text, sizeof text, pattern, values);
-  va_end(values);
-  return text;
 }
 
 }  // namespace fmlm

@@ -31,7 +31,7 @@ struct Options {
   // average. Zero turns the rule off.
   double tolerance = 0;
   int window = 10;
-  // Whether to time the phases. Reading the clock is felt in a fit of a few microseconds.
+  // Whether to read the clock, for the phases and `max_time`. A fit of microseconds feels it.
   bool timed = true;
   // Called after each accepted step. Returning true ends the fit.
   std::function<bool(const State&)> callback;
@@ -40,8 +40,5 @@ struct Options {
 // The Levenberg-Marquardt loop. If an exception passes through it, such as the user's interrupt,
 // the problem and the state still describe the last accepted step.
 Stop minimize(Problem& problem, const Options& options, State& state);
-
-// printf into a string, for stop messages.
-std::string format(const char* pattern, ...);
 
 }  // namespace fmlm

@@ -2,15 +2,10 @@
 
 #include <optional>
 #include <span>
-#include <string>
+
+#include "solver/stop_rules.hpp"
 
 namespace fmlm {
-
-// Why a fit ended: a short name for programs, and a sentence for people.
-struct Stop {
-  std::string reason;
-  std::string message;
-};
 
 struct Proposal {
   // The decrease of the objective that the linearised model promises.

@@ -91,7 +91,7 @@ def test_joint_system_equals_the_stacked_jacobian(name, dual, single):
         objective = problem.linearize()
         step, determined = problem.step(0.3), problem.determined()
         posterior = Posterior(
-            problem.posterior(dual, 0.0), penalties[task.groups.members], 1.0, 0 * task.units
+            problem.posterior(0.0), penalties[task.groups.members], 1.0, 0 * task.units
         )
 
     parts = study.linearize(weights)

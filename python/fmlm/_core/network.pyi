@@ -1,48 +1,12 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
+from .solver import Problem, Team
+
 _Array: TypeAlias = NDArray[Any]
-
-class Team:
-    def __init__(self, size: int) -> None: ...
-    @property
-    def size(self) -> int: ...
-    def __enter__(self) -> Self: ...
-    def __exit__(self, *exception: object) -> None: ...
-
-class Damping:
-    value: float
-    minimum: float
-    maximum: float
-    def accepted(self, gain: float) -> None: ...
-    def rejected(self) -> None: ...
-
-class State:
-    damping: Damping
-    rejected_steps: int
-    losses: list[float]
-    dampings: list[float]
-    relative_decreases: list[float]
-    linearize_time: float
-    solve_time: float
-    trial_time: float
-
-class Problem:
-    def linearize(self) -> float: ...
-    def loss(self) -> float: ...
-
-def minimize(
-    problem: Problem,
-    state: State,
-    max_iter: int,
-    max_time: float,
-    tolerance: float,
-    window: int,
-    callback: Callable[[], bool] | None,
-) -> tuple[str, str]: ...
 
 class Activation(Enum):
     identity = 0
@@ -167,5 +131,5 @@ class NetworkProblem(Problem):
     ) -> None: ...
     def step(self, damping: float) -> _Array | None: ...
     def determined(self) -> _Array: ...
-    def posterior(self, dual: bool, floor: float) -> list[_Array]: ...
+    def posterior(self, floor: float) -> list[_Array]: ...
     def errors(self) -> _Array: ...

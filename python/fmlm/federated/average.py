@@ -55,31 +55,31 @@ class AveragedSteps:
         """The history so far, with the best weights seen."""
         return replace(self._now, weights=self._best.weights)
 
-    def run(self, monitor: Monitor | None) -> tuple[str, str]:
-        """Take steps until a rule ends the fit, and return its reason and message."""
-        options, started = self._task.options, perf_counter()
+    def run(self, monitor: Monitor | None) -> _core.Stop:
+        """Take steps until a rule ends the fit."""
+        started = perf_counter()
+        while not (stop := self._goal_met()):
+            if stop := self._limit_reached(perf_counter() - started):
+                return stop
+            self._epoch()
+            if monitor and monitor(self._task.errors(self._sums), self._now):
+                return _core.Stop("callback", "The callback asked to stop.")
+        self._best = self._now
+        return stop
+
+    def _limit_reached(self, seconds: float) -> _core.Stop | None:
+        options, now = self._task.options, self._now
         # The error does not fall steadily, so progress is that of the best weights, over longer.
         window = 5 * WINDOW
-        while not self._meets_goal():
-            now = self._now
-            if len(now.losses) >= options.max_iter:
-                return "max_iter", f"Took max_iter={options.max_iter} steps; raise it to go on."
-            if perf_counter() - started > options.max_time:
-                return "max_time", f"Ran for max_time={options.max_time:g} s; raise it to go on."
-            if len(now.decreases) >= window and now.decreases[-window:].mean() < options.tol:
-                return "converged", (
-                    f"The last {window} steps lowered the best objective by "
-                    f"{now.decreases[-window:].mean():.2g} of itself each, "
-                    f"below tol={options.tol:g}."
-                )
-            if now.damping.max() > DAMPING_RANGE[1] and not now.decreases[-window:].any():
-                return "stalled", "No damping lowers every dataset's error; method='joint' may."
-            self._epoch()
-            if monitor and monitor(self._errors(self._sums), self._now):
-                return "callback", "The callback asked to stop."
-        self._best = self._now
-        worst = self._errors(self._sums).max()
-        return "goal", f"The training error, {worst:.3g}, met goal={options.goal:g}."
+        recent = now.decreases[-window:]
+        stop = (
+            _core.out_of_steps(len(now.losses), options.max_iter)
+            or _core.out_of_time(seconds, options.max_time)
+            or _core.progress_ended(recent.tolist(), window, options.tol)
+        )
+        if stop or now.damping.max() <= DAMPING_RANGE[1] or recent.any():
+            return stop
+        return _core.Stop("stalled", "No damping lowers every dataset's error; method='joint' may.")
 
     def _epoch(self) -> None:
         now, started = self._now, perf_counter()
@@ -101,7 +101,9 @@ class AveragedSteps:
             single=all(reply.single for reply in replies),
             damping=np.clip(used / FACTOR, DAMPING_RANGE[0], FACTOR * DAMPING_RANGE[1]),
             rejected_steps=now.rejected_steps + tries - 1,
-            losses=np.append(now.losses, np.average(self._errors(sums), weights=self._task.counts)),
+            losses=np.append(
+                now.losses, np.average(self._task.errors(sums), weights=self._task.counts)
+            ),
             dampings=np.append(now.dampings, np.exp(np.log(used).mean())),
             decreases=np.append(now.decreases, gain / (record + self._task.negligible)),
         )
@@ -163,9 +165,8 @@ class AveragedSteps:
     def _evaluate(self, weights: Array, single: bool = True) -> Array:
         now = self._now
         terms = _core.Terms(now.output_weights, now.thresholds, single and now.single)
-        return self.connection.evaluate(_core.Request(self._task.sharing.networks(weights), terms))[
-            0
-        ]
+        request = _core.Request(self._task.sharing.networks(weights), terms)
+        return self.connection.evaluate(request)[0]
 
     def _penalty_shares(self) -> Array:
         return self._now.penalties[self._task.groups.members] / self._users
@@ -176,13 +177,10 @@ class AveragedSteps:
         losses = sums[:, : self._task.architecture.outputs].sum(axis=1)
         return losses + [penalties[stored].sum() for stored in self._stored]
 
-    def _errors(self, sums: Array) -> Array:
-        return (self._task.squares(sums) * self._task.units).sum(axis=1) / self._task.counts
-
-    def _meets_goal(self) -> bool:
+    def _goal_met(self) -> _core.Stop | None:
         goal = self._task.options.goal
+        if self._task.errors(self._sums).max() > goal:
+            return None
         # Predictions are made in float64, and it is they that must meet the goal.
-        return bool(
-            self._errors(self._sums).max() <= goal
-            and self._errors(self._evaluate(self._now.weights, single=False)).max() <= goal
-        )
+        sums = self._evaluate(self._now.weights, single=False)
+        return _core.goal_met(self._task.errors(sums).max(), goal)

@@ -72,16 +72,16 @@ def fit(
     with _core.Team(threads) as team:
         steps = (JointSteps if method == "joint" else AveragedSteps)(sites, task, start, team)
         try:
-            reason, message = steps.run(watching(task, team, stopping, watchers))
+            stop = steps.run(watching(task, team, stopping, watchers))
         except KeyboardInterrupt:
-            reason, message = "interrupted", "Interrupted; the model has the best weights so far."
+            stop = _core.Stop("interrupted", "Interrupted; the model has the best weights so far.")
         snapshot = steps.best()
         if stopping:
             snapshot = stopping.restore(snapshot)
-            reason, message = stopping.verdict or (reason, message)
+            stop = stopping.verdict or stop
         result = Result(
-            reason,
-            message,
+            stop.reason,
+            stop.message,
             epochs=len(snapshot.losses),
             rejected_steps=snapshot.rejected_steps,
             time=perf_counter() - started,
@@ -98,7 +98,7 @@ def fit(
         unestimated = task.options.alpha is None and not len(objective.determined)
         # Sites that take averaged steps send no curvature, and a mere count is no reason to.
         unestimated &= method == "joint" or result.kernel != "remote"
-        if (uncertainty or unestimated) and reason != "interrupted":
+        if (uncertainty or unestimated) and stop.reason != "interrupted":
             objective, posterior = _posterior(sites, task, snapshot, team)
     return Fit(
         list(sites.labels),
@@ -125,21 +125,24 @@ def _kernel(steps: JointSteps | AveragedSteps) -> str:
 def _assess(sites: _core.Sites, task: Task, snapshot: Snapshot) -> tuple[Array, Array | None]:
     """Each dataset's loss and, if it has offsets, how much of its fit the shared network gives."""
 
+    def sums(networks: Array) -> Array:
+        return sites.evaluate(_core.Request(networks, snapshot.terms))[0]
+
     def squares(networks: Array) -> Array:
-        return task.squares(sites.evaluate(_core.Request(networks, snapshot.terms))[0])
+        return task.squares(sums(networks)).sum(axis=1)
 
     networks = task.sharing.networks(snapshot.weights)
-    fitted = squares(networks)
-    errors = (fitted * task.units).sum(axis=1) / task.counts
+    final = sums(networks)
+    errors, fitted = task.errors(final), task.squares(final).sum(axis=1)
     offsets = task.links.is_offset
     if not offsets.any():
         return errors, None
-    shared = squares(task.sharing.networks(snapshot.weights * ~offsets)).sum(axis=1)
+    shared = squares(task.sharing.networks(snapshot.weights * ~offsets))
     # The summaries save an exchange, but under Huber's loss they leave out the outliers.
     robust = task.architecture.loss == "huber"
-    spread = squares(0 * networks).sum(axis=1) if robust else task.spread
-    explained = np.maximum(spread - fitted.sum(axis=1), 1e-12 * task.counts)
-    return errors, np.clip(1 - (shared - fitted.sum(axis=1)) / explained, 0, 1)
+    spread = squares(0 * networks) if robust else task.spread
+    explained = np.maximum(spread - fitted, 1e-12 * task.counts)
+    return errors, np.clip(1 - (shared - fitted) / explained, 0, 1)
 
 
 def _posterior(
@@ -149,7 +152,7 @@ def _posterior(
     steps = JointSteps(sites, exact, replace(snapshot, single=False), team)
     # Where there is no penalty, the least damping that the fit used stands in for one.
     floor = 0.0 if snapshot.penalties.min() > 0 else float(snapshot.dampings.min(initial=1e-3))
-    while not (factors := steps.problem.posterior(steps.dual, floor)):
+    while not (factors := steps.problem.posterior(floor)):
         floor = max(100 * floor, 1e-12)
         if floor > 1e12:
             raise FloatingPointError("the curvature at the fitted weights is not finite")

@@ -42,8 +42,8 @@ class JointSteps:
         state.dampings = start.dampings.tolist()
         state.relative_decreases = start.decreases.tolist()
 
-    def run(self, monitor: Monitor | None) -> tuple[str, str]:
-        """Take steps until a rule ends the fit, and return its reason and message."""
+    def run(self, monitor: Monitor | None) -> _core.Stop:
+        """Take steps until a rule ends the fit."""
         options = self._task.options
         return _core.minimize(
             self.problem,

@@ -48,7 +48,7 @@ class EarlyStopping:
         self.sites, self._counts, self._patience = sites, counts, patience
         self._best: Snapshot | None = None
         self.losses: list[float] = []
-        self.verdict: tuple[str, str] | None = None
+        self.verdict: _core.Stop | None = None
 
     def observe(self, connection: _core.Sites, task: Task, snapshot: Snapshot) -> None:
         terms = _core.Terms(snapshot.output_weights, snapshot.thresholds, False)
@@ -63,7 +63,7 @@ class EarlyStopping:
                 f"The validation loss has not fallen below {min(self.losses):.4g} for "
                 f"n_iter_no_change={self._patience} steps; the best weights were restored."
             )
-            self.verdict = ("early_stopping", message)
+            self.verdict = _core.Stop("early_stopping", message)
 
     def restore(self, last: Snapshot) -> Snapshot:
         best = self._best or last

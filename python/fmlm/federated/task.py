@@ -111,6 +111,10 @@ class Task:
         """Each dataset's summed squares, output by output, from a site's loss sums."""
         return sums.reshape(len(sums), -1, self.architecture.outputs)[:, 1]
 
+    def errors(self, sums: Array) -> Array:
+        """Each dataset's reported loss, from the same."""
+        return (self.squares(sums) * self.units).sum(axis=1) / self.counts
+
 
 @dataclass(frozen=True)
 class LocalRequest:

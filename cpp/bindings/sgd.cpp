@@ -1,9 +1,8 @@
-#include "problems/minibatch.hpp"
-
 #include <pybind11/numpy.h>
 
 #include "bindings/bindings.hpp"
-#include "problems/sparse_backward.hpp"
+#include "sgd/minibatch.hpp"
+#include "sgd/sparse_backward.hpp"
 
 namespace fmlm {
 namespace {
@@ -77,7 +76,7 @@ void pooled_convolution_backward(const Floats& inputs, const Floats& kernels,
 
 }  // namespace
 
-void bind_minibatch(py::module_& module) {
+void bind_sgd(py::module_& module) {
   // An array that is written to must not be a converted copy.
   module.def("descend", descend_in_place, "network"_a, "weights"_a.noconvert(), "rows"_a,
              "batch_size"_a, "rate"_a);

@@ -1,4 +1,4 @@
-#include "problems/sparse_backward.hpp"
+#include "sgd/sparse_backward.hpp"
 
 #include <span>
 #include <vector>

@@ -1,4 +1,4 @@
-#include "problems/minibatch.hpp"
+#include "sgd/minibatch.hpp"
 
 #include <limits>
 

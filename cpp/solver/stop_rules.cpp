@@ -1,0 +1,44 @@
+#include "solver/stop_rules.hpp"
+
+#include <cstdarg>
+#include <cstdio>
+#include <numeric>
+
+namespace fmlm {
+
+std::optional<Stop> out_of_steps(int steps, int max_iter) {
+  if (steps < max_iter) return {};
+  return Stop{"max_iter", format("Took max_iter=%d steps; raise it to go on.", max_iter)};
+}
+
+std::optional<Stop> out_of_time(double seconds, double max_time) {
+  if (seconds < max_time) return {};
+  return Stop{"max_time", format("Ran for max_time=%g s; raise it to go on.", max_time)};
+}
+
+std::optional<Stop> goal_met(double error, double goal) {
+  if (!(error <= goal)) return {};
+  return Stop{"goal", format("The training error, %.3g, met goal=%g.", error, goal)};
+}
+
+std::optional<Stop> progress_ended(std::span<const double> decreases, int window,
+                                   double tolerance) {
+  if (window < 1 || std::ssize(decreases) < window) return {};
+  const double mean = std::accumulate(decreases.end() - window, decreases.end(), 0.0) / window;
+  if (!(mean < tolerance)) return {};
+  return Stop{
+      "converged",
+      format("The last %d steps lowered the objective by %.2g of itself each, below tol=%g.",
+             window, mean, tolerance)};
+}
+
+std::string format(const char* pattern, ...) {
+  char text[512];
+  va_list values;
+  va_start(values, pattern);
+  std::vsnprintf(text, sizeof text, pattern, values);
+  va_end(values);
+  return text;
+}
+
+}  // namespace fmlm

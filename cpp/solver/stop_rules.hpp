@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+// The general stop rules. Each gives nothing while the fit should go on.
+
+namespace fmlm {
+
+// Why a fit ended: a short name for programs, and a sentence for people.
+struct Stop {
+  std::string reason;
+  std::string message;
+};
+
+std::optional<Stop> out_of_steps(int steps, int max_iter);
+std::optional<Stop> out_of_time(double seconds, double max_time);
+std::optional<Stop> goal_met(double error, double goal);
+
+// Whether the last `window` of the steps' relative decreases average below `tolerance`.
+std::optional<Stop> progress_ended(std::span<const double> decreases, int window, double tolerance);
+
+// printf into a string, for stop messages.
+std::string format(const char* pattern, ...);
+
+}  // namespace fmlm

@@ -162,7 +162,7 @@ BAD_X = [
     (X[:0], "Cannot use X.*0 sample"),
     (FRAME[:0], "Cannot use X.*0 sample"),
     (X[:, :0], "Cannot use X.*0 feature"),
-    (X[:, :, None], "Cannot use X.*dim 3"),
+    (X[:, :, None], "Cannot use X.*2-dimensional"),
     (X + 1j, "Cannot use X.*Complex"),
     ([[1, 2, 3], [1, 2]], "Cannot use X"),
     (scipy.sparse.csr_array(X), "Cannot use X.*Sparse"),

@@ -164,7 +164,7 @@ def test_other_columns_are_refused_by_name():
     X, y = tables["south"]
     tables["south"] = X.rename(columns={"b": "beta"}), y
     with pytest.raises(
-        SiteError, match=r"'south' has the unseen columns \['beta'\] in X .*\['b'\]"
+        SiteError, match=r"'south' has other.* X has the unseen columns \['beta'\] .*\['b'\]"
     ):
         regressor().fit_sites(Wire(tables))
     X, y = rows(0)

@@ -4,7 +4,7 @@ import pytest
 
 from federated.cases import Wire, regressor, rows
 from fmlm.federated import Limits, Site
-from fmlm.federated.site_table import Refusal
+from fmlm.federated.engine import Refusal
 
 X, y = rows(0, 2000)
 
@@ -71,14 +71,18 @@ def test_rows_that_changed_during_a_fit_are_refused():
 @pytest.mark.parametrize(
     ("tables", "message"),
     [
-        ((pd.DataFrame({"age": [41, 42], "name": ["Secret", "x"]}), [1, 2]), "'name' has text"),
+        (
+            (pd.DataFrame({"age": [41, 42], "name": ["Secret", "x"]}), [1, 2]),
+            "'name' is not numeric",
+        ),
         ((pd.DataFrame({"a": pd.array([41, None])}), [1, 2]), "column 'a'"),
-        ((pd.DataFrame({"day": pd.to_datetime(["2041-01-01"])}), [1]), "'day' holds datetime"),
-        (([[41.0, np.inf]], [1]), "X has NaN or infinity in column 1"),
-        (([[41.0]], np.ma.masked_all(1)), "y has NaN"),
-        (([[41.0]], [1, 2]), "different numbers of rows"),
-        (([41.0], [1]), "table of rows and columns"),
-        (([[41.0]], [1], [-41]), "none negative"),
+        ((pd.DataFrame({"day": pd.to_datetime(["2041-01-01"])}), [1]), "'day' holds dates"),
+        (([[41.0, np.inf]], [1]), "X contains infinity in column 1"),
+        (([[41.0]], np.ma.masked_all(1)), "y contains NaN"),
+        (([[41j]], [1]), "Complex"),
+        (([[41.0]], [1, 2]), "inconsistent numbers"),
+        (([41.0], [1]), "2-dimensional"),
+        (([[41.0]], [1], [-41]), "is negative"),
         (([[41.0]],), r"must be \(X, y\)"),
     ],
 )

@@ -5,9 +5,11 @@ import threading
 import tracemalloc
 from collections import Counter
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -354,7 +356,7 @@ def test_columns_are_aligned_or_refused_by_name():
     result = fedopt.run(Linear(), frames | {"n30": (X[["v", "u"]], y)}, rounds=2)
     np.testing.assert_array_equal(result.weights, fedopt.run(Linear(), data, rounds=2).weights)
     np.testing.assert_allclose(result.predict(X[["v", "u"]]), result.predict(X.to_numpy()))
-    with pytest.raises(ValueError, match=r"client 'n30': X has the columns \['u', 'w'\]"):
+    with pytest.raises(ValueError, match=r"client 'n30': X has the unseen columns \['w'\]"):
         fedopt.run(Linear(), frames | {"n30": (X.rename(columns={"v": "w"}), y)}, rounds=1)
 
 
@@ -373,9 +375,11 @@ def test_columns_are_aligned_or_refused_by_name():
         ({"clients": {}}, "no clients"),
         ({"clients": [rows(3)]}, "clients must map"),
         ({"clients": {"a": np.zeros((2, 2))}}, "client 'a' must be a pair"),
-        ({"clients": {"a": ([[0, 1]], [1, 2])}}, "client 'a': X has 1 rows but y has 2"),
-        ({"clients": {"a": ([[0, math.nan]], [1])}}, "X has NaN or infinity in row 0, column 1"),
-        ({"clients": {"a": (pd.DataFrame({"t": ["x"]}), [1])}}, "X must hold only numbers"),
+        ({"clients": {"a": ([[0, 1]], [1, 2])}}, "client 'a': .*X has 1 rows and y has 2"),
+        ({"clients": {"a": ([[0, math.nan]], [1])}}, "X contains NaN in column 1, first at row 0"),
+        ({"clients": {"a": (pd.DataFrame({"t": ["x"]}), [1])}}, "column 't' is not numeric"),
+        ({"clients": {"a": ([[0, 1]], np.ma.masked_all(1))}}, "y contains NaN"),
+        ({"clients": {"a": (pl.DataFrame({"a": [0.5], "t": [date.min]}), [1])}}, "'t' holds dates"),
         ({"validation": rows(0)}, "validation has no rows"),
     ],
 )

@@ -10,11 +10,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from fmlm._tables import read_matrix, read_weights
 from fmlm._threads import thread_count
+from fmlm.estimators.columns import Columns
 from fmlm.estimators.holdout import hold_out
 from fmlm.estimators.parameters import check_parameters, layer_sizes
 from fmlm.estimators.starts import continued, fresh
-from fmlm.estimators.tables import Columns, read_matrix
 from fmlm.federated.fit import Fit, fit
 from fmlm.federated.monitors import Epoch, Watcher, progress_bar
 from fmlm.federated.planning import check_size
@@ -118,6 +119,15 @@ class LMEstimator(BaseEstimator):
         matrix = read_matrix(self._state.inputs.align(X, "X"), "X")
         self._require_features(matrix.shape[1])
         return matrix
+
+    @staticmethod
+    def _read_weights(sample_weight: Any, rows: int) -> Array | None:
+        if (weights := read_weights(sample_weight, rows)) is None:
+            return None
+        if not weights.any():
+            raise ValueError("Every sample_weight is zero; at least one must be non-zero.")
+        # Sums of such weights would leave the range of floats, and they cannot be meant as counts.
+        return weights if 1e-30 < (most := weights.max()) < 2**53 else weights / most
 
     def _require_features(self, count: int) -> None:
         if count != self.n_features_in_:

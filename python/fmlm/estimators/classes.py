@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from fmlm._tables import require_rows
 from fmlm.estimators.labels import is_missing
-from fmlm.estimators.tables import require_rows
 from fmlm.network import Array
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from fmlm._frames import column_names
-from fmlm.estimators.tables import read_matrix, require_rows
+from fmlm._tables import read_matrix, require_rows
 from fmlm.network import Array
 
 Groups = dict[Hashable, Array | None]

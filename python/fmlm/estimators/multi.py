@@ -8,8 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.metrics import r2_score
 
+from fmlm import _checks
+from fmlm._tables import read_matrix
 from fmlm._threads import thread_count
 from fmlm.estimators.base import Learned, Setup
+from fmlm.estimators.columns import Columns
 from fmlm.estimators.labels import (
     Groups,
     canonical,
@@ -19,11 +22,9 @@ from fmlm.estimators.labels import (
     table_width,
     take_column,
 )
-from fmlm.estimators.parameters import is_count
 from fmlm.estimators.remote import fit_sites
 from fmlm.estimators.single import Regression, drop_single_output
 from fmlm.estimators.starts import added
-from fmlm.estimators.tables import Columns, read_matrix, read_weights
 from fmlm.federated.datasets import Dataset, LocalSites
 from fmlm.federated.fit import Fit
 from fmlm.network import Array
@@ -116,7 +117,7 @@ class MultiDatasetRegressor(Regression):
         self._require_targets(y)
         inputs, groups, input_columns = self._read(X, dataset, self._continues)
         targets, target_columns = self._read_targets(y, len(inputs), self._continues)
-        weights = read_weights(sample_weight, len(inputs))
+        weights = self._read_weights(sample_weight, len(inputs))
         datasets = {
             label: Dataset.weighted(inputs, targets, weights, rows)
             for label, rows in groups.items()
@@ -148,8 +149,7 @@ class MultiDatasetRegressor(Regression):
         ``new_units`` hidden units of its own in the last hidden layer.
         """
         self._require_targets(y)
-        if not is_count(new_units, 0):
-            raise ValueError(f"new_units must be an integer of at least 0, got {new_units!r}")
+        new_units = _checks.integer("new_units", new_units, least=0)
         inputs, groups, _ = self._read(X, dataset, known=True)
         if len(groups) > 1:
             raise ValueError(
@@ -159,12 +159,12 @@ class MultiDatasetRegressor(Regression):
         if label in self._places:
             raise ValueError(f"the model already has a dataset {label!r}")
         targets, _ = self._read_targets(y, len(inputs), known=True)
-        rows = Dataset.weighted(inputs, targets, read_weights(sample_weight, len(inputs)))
+        rows = Dataset.weighted(inputs, targets, self._read_weights(sample_weight, len(inputs)))
         state = self._state
         fit = self._train(
             LocalSites([label], [rows], self._robust),
             lambda _, summaries, rng: added(
-                state.fits[0], rows, summaries[0], int(new_units), self._options(), rng
+                state.fits[0], rows, summaries[0], new_units, self._options(), rng
             ),
         )
         self._keep(replace(state, fits=[*state.fits, fit]))

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from fmlm._frames import Names
 from fmlm.estimators.base import Learned, LMEstimator, Setup
+from fmlm.estimators.columns import Columns
 from fmlm.estimators.labels import group_rows
 from fmlm.estimators.parameters import check_parameters, layer_sizes
-from fmlm.estimators.tables import Columns
 from fmlm.federated.checkpoint import Checkpoint
 from fmlm.federated.engine import Engine
 from fmlm.federated.progress import Snapshot
 from fmlm.federated.remote import RemoteSites
-from fmlm.federated.replies import Names
 from fmlm.federated.task import Summary, Task
 
 Path = str | os.PathLike[str]

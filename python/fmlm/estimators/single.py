@@ -7,12 +7,13 @@ import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
+from fmlm._tables import read_matrix, require_rows
 from fmlm._threads import thread_count
 from fmlm.estimators.base import Learned, LMEstimator, Setup
 from fmlm.estimators.classes import read_classes
+from fmlm.estimators.columns import Columns
 from fmlm.estimators.remote import fit_partitions, is_partitioned
 from fmlm.estimators.starts import given
-from fmlm.estimators.tables import Columns, read_matrix, read_weights, require_rows
 from fmlm.federated.datasets import Dataset, LocalSites
 from fmlm.network import Architecture, Array, Network
 
@@ -167,7 +168,7 @@ class LMRegressor(_OneNetwork, Regression):
         self._require_targets(y)
         inputs, input_columns = self._read_training_inputs(X)
         targets, target_columns = self._read_targets(y, len(inputs), self._continues)
-        dataset = Dataset.weighted(inputs, targets, read_weights(sample_weight, len(inputs)))
+        dataset = Dataset.weighted(inputs, targets, self._read_weights(sample_weight, len(inputs)))
         setup: Setup = self._setup()
         if start:
             setup = lambda _, summaries, __: given(*start, summaries[0], self._options())  # noqa: E731
@@ -206,7 +207,7 @@ class LMClassifier(ClassifierMixin, _OneNetwork):
         self._require_targets(y)
         inputs, input_columns = self._read_training_inputs(X)
         labels = read_classes(y, len(inputs))
-        weights = read_weights(sample_weight, len(inputs))
+        weights = self._read_weights(sample_weight, len(inputs))
         classes = self._classes(np.unique(labels if weights is None else labels[weights[:, 0] > 0]))
         numbers = np.searchsorted(classes, labels).astype(np.float32)[:, None]
         sites = LocalSites([0], [Dataset.weighted(inputs, numbers, weights)])

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from fmlm import _checks
 from fmlm._extras import needs_extra
-from fmlm.federated.engine import Failure, Message, Replies
-from fmlm.federated.site_table import Refusal
+from fmlm.federated.engine import Failure, Message, Refusal, Replies
 
 with needs_extra("dask"):
     from dask import is_dask_collection
@@ -40,12 +40,9 @@ class DaskEngine:
             raise TypeError(f"client must be a distributed.Client, got {type(client).__name__}")
         if not isinstance(sources, Mapping) or not sources:
             raise TypeError("expected a mapping of at least one label to (X, y) or a loader")
-        if not timeout > 0:
-            raise ValueError(f"timeout must be a positive number of seconds, got {timeout!r}")
-        if not isinstance(retries, int) or retries < 0:
-            raise ValueError(f"retries must be an integer of at least 0, got {retries!r}")
         self._client, self._sources = client, sources
-        self._timeout, self._retries = timeout, retries
+        self._timeout = _checks.seconds("timeout", timeout)
+        self._retries = _checks.integer("retries", retries, least=0)
         self._sites: dict[Hashable, Future] = {}
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from fmlm._extras import needs_extra
 from fmlm._frames import column_names
 from fmlm.federated.dask_sites import DaskSites
-from fmlm.federated.site_table import Refusal
+from fmlm.federated.engine import Refusal
 
 with needs_extra("dask"):
     import dask
@@ -28,7 +28,7 @@ def partition_sites(X: Any, y: Any, sample_weight: Any) -> DaskSites | None:
         return None
     blocks = [_blocks(X), _blocks(_partitioned_like(X, y, "y"))]
     if np.isscalar(sample_weight):
-        blocks.append([dask.delayed(_constant)(part, sample_weight) for part in blocks[1]])
+        blocks.append([sample_weight] * len(blocks[0]))
     elif sample_weight is not None:
         blocks.append(_blocks(_partitioned_like(X, sample_weight, "sample_weight")))
     gather = dask.delayed(_Gather(column_names(y)))
@@ -66,10 +66,6 @@ def _measured(table: Any) -> Any:
     """A table as an array that knows the length of each partition."""
     array = _as_array(table)
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
-
-
-def _constant(table: Any, value: float) -> Any:
-    return np.full(len(table), value)
 
 
 class _Gather:

@@ -16,12 +16,17 @@ from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from fmlm import _checks
 from fmlm._threads import thread_count
 
 Message = Mapping[str, Any]
 """Named NumPy arrays, numbers and strings."""
 
 Site = Callable[[Message], Message]
+
+
+class Refusal(ValueError):
+    """A site will not answer. The message holds none of its values, so it may leave the site."""
 
 
 @dataclass(frozen=True)
@@ -90,11 +95,9 @@ class ThreadEngine:
     def __init__(
         self, sites: Mapping[Any, Site], *, n_jobs: int | None = None, timeout: float = 3600.0
     ) -> None:
-        if not timeout > 0:
-            raise ValueError(f"timeout must be a positive number of seconds, got {timeout!r}")
         self._sites = sites
         self._n_threads = thread_count(n_jobs)
-        self._timeout = timeout
+        self._timeout = _checks.seconds("timeout", timeout)
         self._queue: PriorityQueue[tuple[float, int, _Call | None]] = PriorityQueue()
         self._tickets = count()
         self._lock = Lock()

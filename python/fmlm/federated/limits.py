@@ -1,12 +1,14 @@
 """When a site's sums would say too much about single rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
 
 import numpy as np
 
+from fmlm import _checks
+from fmlm._frames import Names, column_title
 from fmlm.federated.datasets import Dataset
-from fmlm.federated.site_table import Refusal, Table, column_title
+from fmlm.federated.engine import Refusal
 from fmlm.network import Array
 
 # Rows are set apart if all the others together hold less than this share of a column's spread.
@@ -29,20 +31,18 @@ class Limits:
     rows_apart: int = 10
 
     def __post_init__(self) -> None:
-        for name, kind in (("rows_per_weight", Real), ("rows_apart", Integral)):
-            value = getattr(self, name)
-            if not isinstance(value, kind) or not 0 <= value < np.inf:  # type: ignore[operator]
-                raise ValueError(f"{name} must be a {kind.__name__.lower()} ≥ 0, got {value!r}")
+        _checks.amount("rows_per_weight", self.rows_per_weight)
+        _checks.integer("rows_apart", self.rows_apart, least=0)
 
-    def check_columns(self, dataset: Dataset, tables: tuple[Table, Table]) -> None:
+    def check_columns(self, dataset: Dataset, names: Mapping[str, Names]) -> None:
         if len(dataset) < self.rows_apart:
             raise Refusal(f"it has fewer than {self.rows_apart} rows")
         rows = slice(None) if dataset.index is None else dataset.index
-        for table in tables if self.rows_apart > 1 else ():
-            for column, values in enumerate(table.values.T):
+        for title, table in (("X", dataset.X), ("y", dataset.y)) if self.rows_apart > 1 else ():
+            for column, values in enumerate(table.T):
                 if _sets_apart(values[rows], self.rows_apart - 1):
                     raise Refusal(
-                        f"{table.title}'s {column_title(table.names, column)} sets fewer than "
+                        f"{title}'s {column_title(names[title], column)} sets fewer than "
                         f"{self.rows_apart} rows apart from the rest"
                     )
 

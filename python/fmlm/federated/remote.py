@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from fmlm import _core
-from fmlm._frames import column_order
+from fmlm._frames import Names, column_order
 from fmlm.federated.engine import Engine, Message
 from fmlm.federated.remote_sums import RemoteSums
-from fmlm.federated.replies import Introduction, Names, Reply, SiteError
+from fmlm.federated.replies import Introduction, Reply, SiteError
 from fmlm.federated.task import LocalRequest, LocalSteps, Summary, Task
 from fmlm.network import Array, Moments
 
@@ -114,14 +114,10 @@ class RemoteSites:
 
         def order(title: str, own: Names, names: Names, has: Moments, first: Moments) -> Array:
             if own is not None and names is not None:
-                if (positions := column_order(own, names)) is None:
-                    unseen, missing = set(own) - set(names), set(names) - set(own)
-                    raise SiteError.of(
-                        site,
-                        f"has the unseen columns {sorted(unseen)} in {title} and lacks "
-                        f"{sorted(missing)}; each of {names} must be there once",
-                    )
-                return np.array(positions)
+                try:
+                    return np.array(column_order(own, names, title))
+                except ValueError as error:
+                    raise SiteError.of(site, f"has other columns: {error}") from None
             count = len(names or first.mean)
             if len(has.mean) != count:
                 raise SiteError.of(site, f"has {len(has.mean)} columns in {title}, not {count}")

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fmlm._frames import Names
 from fmlm.federated.engine import Failure, Message
 from fmlm.federated.site import LOSS_SUMS
 from fmlm.federated.task import LocalSteps, Summary
 from fmlm.network import Array, Moments
-
-Names = list[str] | None
 
 
 class SiteError(RuntimeError):

@@ -1,17 +1,19 @@
 """A site: a pure function of its rows and a request. ``docs/federation.md`` lists the fields."""
 
 import json
+import zlib
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fmlm import _core
+from fmlm._frames import has_text_names, text_names
+from fmlm._tables import TableError, read_matrix, read_weights, require_rows
 from fmlm._threads import thread_count
 from fmlm.federated.datasets import Dataset, solve_locally
-from fmlm.federated.engine import Message
+from fmlm.federated.engine import Message, Refusal
 from fmlm.federated.limits import Limits
-from fmlm.federated.site_table import Refusal, Table
 from fmlm.federated.task import LocalRequest
 from fmlm.network import Architecture, Array, Scaling
 from fmlm.sharing import Links
@@ -33,21 +35,18 @@ class Site:
     def __init__(
         self, X: Any, y: Any, sample_weight: Any = None, *, limits: Limits | None = None
     ) -> None:
-        self._inputs, self._targets = tables = Table.read(X, "X"), Table.read(y, "y")
-        weights = None if sample_weight is None else Table.read(sample_weight, "sample_weight")
-        self._tables = [*tables, weights] if weights else list(tables)
-        self.checksum = 0
-        for table in self._tables:
-            if len(table.values) != len(self._inputs.values):
-                raise Refusal(f"X and {table.title} have different numbers of rows")
-            self.checksum = table.checksum(self.checksum)
-        if weights and (weights.values.shape[1] > 1 or (weights.values < 0).any()):
-            raise Refusal("sample_weight needs one value for each row, and none negative")
-        self._dataset = Dataset.weighted(
-            self._inputs.values, self._targets.values, weights.values if weights else None
-        )
+        try:
+            inputs, targets = read_matrix(X, "X", least_rows=0), read_matrix(y, "y", least_rows=0)
+            require_rows(targets, "y", len(inputs))
+            weights = read_weights(sample_weight, len(inputs))
+        except TableError as error:
+            raise Refusal(str(error)) from None
+        self._tables = [inputs, targets] if weights is None else [inputs, targets, weights]
+        self.checksum = _checksum(self._tables)
+        self._names, self._text_names = {"X": text_names(X), "y": text_names(y)}, has_text_names(X)
+        self._dataset = Dataset.weighted(inputs, targets, weights)
         self._limits = limits or Limits(0, 0)
-        self._limits.check_columns(self._dataset, tables)
+        self._limits.check_columns(self._dataset, self._names)
         self._reordered: dict[bytes, Dataset] = {}
 
     @staticmethod
@@ -72,7 +71,7 @@ class Site:
 
     def __sizeof__(self) -> int:
         """Tells Dask what the site would cost to move."""
-        return sum(table.values.nbytes for table in self._tables)
+        return sum(table.nbytes for table in self._tables)
 
     def admit(self, request: Message) -> tuple[Architecture, Dataset, Scaling, Scaling]:
         """A request's network, the rows in its order of columns, and their scalings."""
@@ -94,9 +93,8 @@ class Site:
     def _in_order(self, inputs: Array, targets: Array) -> Dataset:
         key = inputs.tobytes() + targets.tobytes()
         if (dataset := self._reordered.get(key)) is None:
-            dataset = replace(
-                self._dataset, X=_columns(self._inputs, inputs), y=_columns(self._targets, targets)
-            )
+            own = self._dataset
+            dataset = replace(own, X=_columns(own.X, inputs, "X"), y=_columns(own.y, targets, "y"))
             self._reordered = {key: dataset}
         return dataset
 
@@ -109,21 +107,31 @@ class Site:
             "checksum": self.checksum,
             "weight": summary.inputs.weight,
             "whole_weights": summary.whole_weights,
-            "text_names": self._inputs.textual,
-            "input_names": json.dumps(self._inputs.names),
+            "text_names": self._text_names,
+            "input_names": json.dumps(self._names["X"]),
             "input_mean": summary.inputs.mean,
             "input_squares": summary.inputs.squares,
-            "target_names": json.dumps(self._targets.names),
+            "target_names": json.dumps(self._names["y"]),
             "target_mean": summary.targets.mean,
             "target_squares": summary.targets.squares,
         }
 
 
-def _columns(table: Table, order: Array) -> Array:
-    own = np.arange(table.values.shape[1])
+def _checksum(tables: list[Array]) -> int:
+    """A CRC-32 of the values, whatever their layout in memory."""
+    running = 0
+    for table in tables:
+        step = max(2**16 // table.shape[1], 1)
+        for first in range(0, len(table), step):
+            running = zlib.crc32(table[first : first + step].tobytes(), running)
+    return running
+
+
+def _columns(table: Array, order: Array, title: str) -> Array:
+    own = np.arange(table.shape[1])
     if not np.array_equal(np.sort(order), own):
-        raise Refusal(f"the request does not take each of {table.title}'s columns once")
-    return table.values if np.array_equal(order, own) else table.values[:, order]
+        raise Refusal(f"the request does not take each of {title}'s columns once")
+    return table if np.array_equal(order, own) else table[:, order]
 
 
 def _sums(

@@ -13,7 +13,7 @@ from fmlm.fedopt.training import run
 if TYPE_CHECKING:
     from fmlm.fedopt.dask_clients import DaskClients as DaskClients
     from fmlm.fedopt.network_model import NetworkModel as NetworkModel
-    from fmlm.fedopt.torch_model import TorchModel as TorchModel
+    from fmlm.fedopt.pytorch.model import TorchModel as TorchModel
 
 __all__ = [
     "Client",
@@ -32,6 +32,6 @@ __all__ = [
 _MODELS = {
     "DaskClients": "dask_clients",
     "NetworkModel": "network_model",
-    "TorchModel": "torch_model",
+    "TorchModel": "pytorch.model",
 }
 __getattr__ = lazy_names(__name__, _MODELS)

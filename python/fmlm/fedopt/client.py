@@ -12,10 +12,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fmlm._frames import text_names
+from fmlm._frames import Names, text_names
+from fmlm._tables import require_rows
 from fmlm.federated.engine import Message
 from fmlm.fedopt.epochs import draw_epochs
-from fmlm.fedopt.rows import Names, numbers
+from fmlm.fedopt.rows import read_pair, read_rows
 
 
 class Model(Protocol):
@@ -66,9 +67,8 @@ class Client:
     def __init__(
         self, model: Model, X: Any, y: Any, columns: tuple[Names, Names] = (None, None)
     ) -> None:
-        X, y = numbers("X", X, columns[0]), numbers("y", y, columns[1])
-        if len(X) != len(y):
-            raise ValueError(f"X has {len(X)} rows but y has {len(y)}")
+        X, y = read_rows(X, "X", columns[0]), read_rows(y, "y", columns[1])
+        require_rows(y, "y", len(X))
         self.model = model
         if len(y):
             X, y = model.prepare(X, y)
@@ -144,9 +144,7 @@ class LocalClients(Mapping[Hashable, Client]):
 
     def client(self, name: str, pair: Any) -> Client:
         """A client on ``(X, y)``. The first data frames seen set the order of the columns."""
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise TypeError(f"{name} must be a pair (X, y), got {type(pair).__name__}")
-        X, y = pair
+        X, y = read_pair(pair, name)
         self.columns = (self.columns[0] or text_names(X), self.columns[1] or text_names(y))
         try:
             return Client(self._model, X, y, self.columns)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
-from fmlm._frames import text_names
+from fmlm._frames import Names, text_names
 from fmlm.federated.dask_engine import DaskEngine
 from fmlm.fedopt.client import Client, Model
-from fmlm.fedopt.rows import Names
+from fmlm.fedopt.rows import read_pair
 
 
 class DaskClients(DaskEngine):
@@ -48,14 +48,8 @@ class DaskClients(DaskEngine):
         return partial(_client, self._model, self.columns)
 
 
-def _pair(rows: Any) -> tuple[Any, Any]:
-    if not isinstance(rows, tuple | list) or len(rows) != 2:
-        raise TypeError(f"a client must be a pair (X, y), got {type(rows).__name__}")
-    return rows[0], rows[1]
-
-
 def _names(rows: Any) -> tuple[Names, Names]:
-    X, y = _pair(rows)
+    X, y = read_pair(rows, "a client")
     return text_names(X), text_names(y)
 
 
@@ -66,4 +60,4 @@ class _SizedClient(Client):
 
 
 def _client(model: Model, columns: tuple[Names, Names], rows: Any) -> Client:
-    return _SizedClient(model, *_pair(rows), columns)
+    return _SizedClient(model, *read_pair(rows, "a client"), columns)

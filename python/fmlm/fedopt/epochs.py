@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from fmlm import _checks
 from fmlm.federated.engine import Message
-from fmlm.fedopt import checks
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class PoissonEpochs:
 
     def request(self) -> Message:
         """The fields of a training request from which a client draws its epochs."""
-        base = checks.integer("base", self.base)
-        maximum = checks.integer("maximum", self.maximum)
+        base = _checks.integer("base", self.base)
+        maximum = _checks.integer("maximum", self.maximum)
         if base > maximum:
             raise ValueError(
                 f"the controller allows at most {maximum} epochs, got a base of {base}"
@@ -53,7 +53,7 @@ class PoissonEpochs:
         return {
             "epochs": base,
             "epoch_limit": maximum if upward else 1,
-            "epoch_rate": 0.0 if rate == 0 else checks.positive("rate", rate),
+            "epoch_rate": _checks.amount("rate", rate),
         }
 
     @property
@@ -72,7 +72,7 @@ def epoch_request(epochs: int | PoissonEpochs) -> Message:
     """The fields of a training request that stand for an ``epochs`` setting."""
     if isinstance(epochs, PoissonEpochs):
         return epochs.request()
-    count = checks.integer("epochs", epochs)
+    count = _checks.integer("epochs", epochs)
     return {"epochs": count, "epoch_limit": count, "epoch_rate": 0.0}
 
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fmlm import _core
-from fmlm.fedopt import checks
+from fmlm import _checks, _core
 from fmlm.fedopt.rows import class_indices
 from fmlm.network import ACTIVATIONS, Architecture
 
@@ -43,11 +42,11 @@ class NetworkModel:
             raise ValueError(f"activation must be one of {ACTIVATIONS}, got {activation!r}")
         if loss not in _LOSSES:
             raise ValueError(f"loss must be one of {_LOSSES}, got {loss!r}")
-        sizes = tuple(checks.integer("a width", width) for width in widths)
+        sizes = tuple(_checks.integer("a width", width) for width in widths)
         self.architecture = shape = Architecture(sizes, (activation,) * (len(sizes) - 2), loss)
         if shape.size > MAX_WEIGHTS:
             raise ValueError(f"{shape} has {shape.size:,} weights; the limit is {MAX_WEIGHTS:,}")
-        generator = np.random.default_rng(checks.integer("seed", seed, least=0))
+        generator = np.random.default_rng(_checks.integer("seed", seed, least=0))
         self.initial_weights = shape.initial_weights(generator).astype(np.float32)
         self.n_trained = shape.size
         self.description = f"{shape} {activation} from seed {seed} under {loss}"

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fmlm._frames import Names
 from fmlm.fedopt.client import Model
-from fmlm.fedopt.rows import Names, numbers
+from fmlm.fedopt.rows import read_rows
 
 
 class Round(NamedTuple):
@@ -48,4 +49,4 @@ class Result:
 
     def predict(self, X: Any) -> np.ndarray:
         """The model's outputs for rows: values, or one logit for each class."""
-        return self.model.predict(self.weights, numbers("X", X, self.columns))
+        return self.model.predict(self.weights, read_rows(X, "X", self.columns))

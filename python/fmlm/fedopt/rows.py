@@ -1,35 +1,25 @@
-"""Users' arrays and data frames as checked NumPy arrays."""
+"""A client's rows."""
 
 from typing import Any
 
 import numpy as np
 
-from fmlm._frames import column_order, text_names
+from fmlm._frames import Names, column_order, text_names
+from fmlm._tables import read_numbers
 
-Names = list[str] | None
+
+def read_rows(table: Any, name: str, columns: Names = None) -> np.ndarray:
+    """Finite numbers, with a data frame's columns in the order given."""
+    names, values = text_names(table), read_numbers(table, name)
+    if names is None or columns is None or names == columns:
+        return values
+    return values[:, column_order(names, columns, name)]
 
 
-def numbers(name: str, table: Any, columns: Names = None) -> np.ndarray:
-    """``table`` as an array of finite numbers, a data frame's columns in the order given."""
-    names, values = text_names(table), np.asarray(table)
-    if names is not None and columns is not None and names != columns:
-        if (order := column_order(names, columns)) is None:
-            raise ValueError(f"{name} has the columns {names}, but {columns} were expected")
-        values, names = values[:, order], columns
-    if values.dtype.kind in "OUS":
-        try:
-            values = values.astype(float)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{name} must hold only numbers: {error}") from None
-    if values.dtype.kind not in "biuf" or values.ndim == 0:
-        raise ValueError(
-            f"{name} must be rows of real numbers, got {values.dtype} of shape {values.shape}"
-        )
-    if not np.isfinite(values).all():
-        row, *rest = np.argwhere(~np.isfinite(values))[0].tolist()
-        column = f", column {names[rest[0]] if names else rest[0]!r}" if len(rest) == 1 else ""
-        raise ValueError(f"{name} has NaN or infinity in row {row}{column}")
-    return values
+def read_pair(pair: Any, name: str) -> tuple[Any, Any]:
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise TypeError(f"{name} must be a pair (X, y), got {type(pair).__name__}")
+    return pair[0], pair[1]
 
 
 def class_indices(y: np.ndarray) -> np.ndarray:

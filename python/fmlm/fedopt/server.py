@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fmlm.fedopt import checks
+from fmlm import _checks
 
 Memory = dict[str, np.ndarray]
 
@@ -21,7 +21,7 @@ class FedAvg:
     rate: float = 1.0
 
     def __post_init__(self) -> None:
-        self.rate = checks.positive("rate", self.rate)
+        self.rate = _checks.positive("rate", self.rate)
 
     def step(self, change: np.ndarray, memory: Memory) -> tuple[np.ndarray, Memory]:
         """Return what to add to the weights, and the new memory."""
@@ -48,10 +48,10 @@ class FedAdam:
     bias_correction: bool = True
 
     def __post_init__(self) -> None:
-        self.rate = checks.positive("rate", self.rate)
-        self.beta1 = checks.fraction("beta1", self.beta1)
-        self.beta2 = checks.fraction("beta2", self.beta2)
-        self.tau = checks.positive("tau", self.tau)
+        self.rate = _checks.positive("rate", self.rate)
+        self.beta1 = _checks.fraction("beta1", self.beta1)
+        self.beta2 = _checks.fraction("beta2", self.beta2)
+        self.tau = _checks.positive("tau", self.tau)
         self.bias_correction = bool(self.bias_correction)
 
     def step(self, change: np.ndarray, memory: Memory) -> tuple[np.ndarray, Memory]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fmlm import _checks
 from fmlm.federated.engine import Engine, ThreadEngine
-from fmlm.fedopt import checks
 from fmlm.fedopt.checkpoint import Checkpoint
 from fmlm.fedopt.client import Client, LocalClients, Model
 from fmlm.fedopt.epochs import PoissonEpochs, epoch_request
@@ -93,8 +93,8 @@ def run(
     >>> result.history[-1].train_loss < 0.01
     True
     """
-    rounds = checks.integer("rounds", rounds)
-    validate_every = checks.integer("validate_every", validate_every)
+    rounds = _checks.integer("rounds", rounds)
+    validate_every = _checks.integer("validate_every", validate_every)
     server = FedAvg() if server is None else server
     _check_types(model, clients, server)
     local = LocalClients(model, {} if isinstance(clients, Engine) else clients)
@@ -113,12 +113,12 @@ def run(
             clients if isinstance(clients, Engine) else threads,
             server,
             model.n_trained,
-            checks.integer("clients_per_round", clients_per_round),
-            checks.fraction("drop_rate", drop_rate),
-            checks.integer("seed", seed, least=0),
+            _checks.integer("clients_per_round", clients_per_round),
+            _checks.fraction("drop_rate", drop_rate),
+            _checks.integer("seed", seed, least=0),
             {
-                "rate": checks.positive("client_rate", client_rate),
-                "batch_size": checks.integer("batch_size", batch_size),
+                "rate": _checks.positive("client_rate", client_rate),
+                "batch_size": _checks.integer("batch_size", batch_size),
                 **epoch_request(epochs),
             },
         )

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from fmlm._extras import needs_extra
-from fmlm.federated.engine import Message
+from fmlm.federated.engine import Message, Refusal
 from fmlm.federated.limits import Limits
 from fmlm.federated.site import Site
-from fmlm.federated.site_table import Refusal
 from fmlm.flower.wire import ACTION, pack, unpack
 
 with needs_extra("flower"):

@@ -6,6 +6,7 @@ from logging import WARNING, getLogger
 from time import monotonic, sleep
 from typing import Any
 
+from fmlm import _checks
 from fmlm._extras import needs_extra
 from fmlm.federated.engine import Failure, Message, Replies
 from fmlm.flower.wire import ACTION, pack, unpack
@@ -59,9 +60,9 @@ class FlowerSites:
     ) -> None:
         if isinstance(names, str) or not names or len(set(names)) < len(names):
             raise ValueError(f"names must list each site once, got {names!r}")
-        if not timeout > 0:
-            raise ValueError(f"timeout must be a positive number of seconds, got {timeout!r}")
-        self._grid, self._names, self._timeout, self._retries = grid, list(names), timeout, retries
+        self._grid, self._names = grid, list(names)
+        self._timeout = _checks.seconds("timeout", timeout)
+        self._retries = _checks.integer("retries", retries, least=0)
         self.exchanges = 0
 
     @property

@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fmlm import _core
-
-Array = NDArray[Any]
+from fmlm._tables import Array
 
 ACTIVATIONS = tuple(_core.Activation.__members__)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fmlm import _checks
 from fmlm.network import Architecture, Array
 from fmlm.sharing.links import live_weights
 
@@ -56,15 +56,10 @@ class RandomMasks:
         return masks
 
     def _counts(self, datasets: int) -> tuple[int, int]:
-        fewest, most = self.min_shared, self.max_shared
-        if not isinstance(fewest, Integral) or fewest < 1:
-            raise ValueError(f"min_shared must be an integer of at least 1, got {fewest!r}")
-        if most is not None and (not isinstance(most, Integral) or most < fewest):
-            raise ValueError(
-                f"max_shared must be None or an integer of at least min_shared={fewest}, "
-                f"got {most!r}"
-            )
-        return int(min(fewest, datasets)), int(min(most or datasets, datasets))
+        fewest, most = _checks.integer("min_shared", self.min_shared), datasets
+        if self.max_shared is not None:
+            most = _checks.integer("max_shared", self.max_shared, least=fewest)
+        return min(fewest, datasets), min(most, datasets)
 
     def _shares(self, layers: int) -> Array:
         try:

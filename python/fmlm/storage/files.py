@@ -9,8 +9,8 @@ import numpy as np
 from fmlm._records import Format
 from fmlm.estimators import LMClassifier, LMRegressor, MultiDatasetRegressor
 from fmlm.estimators.base import Learned
+from fmlm.estimators.columns import Columns
 from fmlm.estimators.parameters import check_parameters
-from fmlm.estimators.tables import Columns
 from fmlm.federated.fit import Fit
 from fmlm.federated.posterior import Posterior
 from fmlm.federated.progress import Result, Snapshot

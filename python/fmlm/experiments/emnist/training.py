@@ -9,7 +9,7 @@ from fmlm import fedopt
 from fmlm.experiments.emnist import history
 from fmlm.experiments.emnist.cnn import Cnn
 from fmlm.experiments.emnist.data import Emnist
-from fmlm.fedopt.torch_replica import CUDA_STREAMS
+from fmlm.fedopt.pytorch.replica import CUDA_STREAMS
 
 # The server's optimiser and the clients' rate, as published.
 _OPTIMIZERS: dict[str, tuple[fedopt.FedAvg | fedopt.FedAdam, float]] = {

@@ -10,84 +10,23 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
-# PyTorch has one default generator a device, for all threads.
-_DEFAULT_GENERATOR = Lock()
+from fmlm.fedopt.pytorch.draws import GENERATOR_LOCK, OwnDraws
+from fmlm.fedopt.pytorch.weights import flatten, shared_tensors, unflatten
+
 # More streams than this gain little, and each holds workspaces for as long as the process lives.
 CUDA_STREAMS = 4
 _STREAMS: dict[tuple[torch.device, int], tuple[torch.cuda.Stream, "Lock"]] = {}
 _TURNS = count()
 
 
-def shared_tensors(module: nn.Module) -> tuple[list[Tensor], list[Tensor]]:
-    """The parameters that are trained, and the buffers that are averaged.
-
-    A buffer with infinities is a constant, such as an attention mask.
-    """
-    return (
-        [tensor for tensor in module.parameters() if tensor.requires_grad],
-        [each for each in module.buffers() if each.is_floating_point() and each.isfinite().all()],
-    )
-
-
-@torch.no_grad()
-def flatten(tensors: list[Tensor]) -> np.ndarray:
-    return torch.cat([each.reshape(-1).to(tensors[0].dtype) for each in tensors]).cpu().numpy()
-
-
-@torch.no_grad()
-def unflatten(weights: np.ndarray, tensors: list[Tensor]) -> None:
-    sizes = [tensor.numel() for tensor in tensors]
-    if weights.shape != (sum(sizes),):
-        raise ValueError(f"the module has {sum(sizes)} weights, got shape {weights.shape}")
-    vector = torch.from_numpy(np.require(weights, requirements=["C", "W"]))
-    parts = vector.to(tensors[0].device, non_blocking=True).split(sizes)
-    for tensor, part in zip(tensors, parts, strict=True):
-        tensor.copy_(part.view(tensor.shape))
-
-
-def _default_generator(device: torch.device) -> torch.Generator:
-    on_cuda = device.type == "cuda"
-    return torch.cuda.default_generators[device.index] if on_cuda else torch.default_generator
-
-
 def _next_stream(device: torch.device) -> tuple[torch.cuda.Stream, "Lock"]:
     """One of the device's few streams, and the lock that its users take turns by."""
     key = (device, next(_TURNS) % CUDA_STREAMS)
-    with _DEFAULT_GENERATOR:
+    with GENERATOR_LOCK:
         if key not in _STREAMS:
             _STREAMS[key] = torch.cuda.Stream(device), Lock()
     return _STREAMS[key]
-
-
-class _OwnDraws(TorchDispatchMode):
-    """Seeds each random operation of this thread from a sequence of its own."""
-
-    def __init__(self, device: torch.device, sequence: np.random.Generator) -> None:
-        super().__init__()
-        self._generators = {torch.default_generator, _default_generator(device)}
-        self._sequence = sequence
-        self.used = False
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # True would import the compiler, which takes a second
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if torch.Tag.nondeterministic_seeded not in func.tags:
-            return func(*args, **(kwargs or {}))
-        self.used = True
-        seed = int(self._sequence.integers(2**62))
-        with _DEFAULT_GENERATOR:
-            states = {generator: generator.get_state() for generator in self._generators}
-            try:
-                for generator in states:
-                    generator.manual_seed(seed)
-                return func(*args, **(kwargs or {}))
-            finally:
-                for generator, state in states.items():
-                    generator.set_state(state)
 
 
 class Replica:
@@ -114,11 +53,11 @@ class Replica:
         self._sequence = np.random.Generator(np.random.PCG64(0))
         self._updates: list[Callable[[float], Tensor]] = []
         if device.type == "cpu":
-            from fmlm.fedopt import torch_fusion  # CUDA needs no compiled core
+            from fmlm.fedopt.pytorch import fusion  # CUDA needs no compiled core
 
-            torch_fusion.draw_dropout_from(self._sequence, self._module)
-            torch_fusion.fuse_pools(self._module)
-            self._updates = torch_fusion.defer_gradients(self._module)
+            fusion.draw_dropout_from(self._sequence, self._module)
+            fusion.fuse_pools(self._module)
+            self._updates = fusion.defer_gradients(self._module)
 
     @contextmanager
     def holding(self, weights: np.ndarray) -> Iterator[None]:
@@ -172,9 +111,9 @@ class Replica:
     def _evaluation_batch(self) -> int:
         return 512 if self._stream else 32  # to fill a GPU; to stay in a CPU's cache
 
-    def _draws(self, seed: int) -> _OwnDraws:
+    def _draws(self, seed: int) -> OwnDraws:
         self._sequence.bit_generator.state = np.random.PCG64(seed).state
-        return _OwnDraws(self._device, self._sequence)
+        return OwnDraws(self._device, self._sequence)
 
     def _descend(
         self, inputs: Tensor, targets: Tensor, batches: tuple[Tensor, ...], rate: float, seed: int
@@ -222,63 +161,3 @@ class Replica:
             return
         with self._turn, torch.cuda.stream(self._stream):
             yield
-
-
-class GraphReplica(Replica):
-    """Replays the training step as a CUDA graph, one for each size of batch."""
-
-    def __init__(
-        self, module: nn.Module, loss: Callable[[Tensor, Tensor], Tensor], device: torch.device
-    ) -> None:
-        super().__init__(module, loss, device)
-        self._generator = torch.Generator(device)
-        self._pool = torch.cuda.graph_pool_handle()
-        self._graphs: dict[Any, tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
-
-    def _descend(
-        self, inputs: Tensor, targets: Tensor, batches: tuple[Tensor, ...], rate: float, seed: int
-    ) -> None:
-        steps = {}
-        for rows in (batches[0], batches[-1]):
-            key = (
-                len(rows),
-                inputs.shape[1:],
-                targets.shape[1:],
-                inputs.dtype,
-                targets.dtype,
-                rate,
-            )
-            if key not in self._graphs:
-                self._graphs[key] = self._record(inputs[rows], targets[rows], rate)
-            steps[len(rows)] = self._graphs[key]
-        self._generator.manual_seed(seed)
-        for rows in batches:
-            graph, batch_inputs, batch_targets = steps[len(rows)]
-            torch.index_select(inputs, 0, rows, out=batch_inputs)
-            torch.index_select(targets, 0, rows, out=batch_targets)
-            graph.replay()
-
-    def _record(
-        self, inputs: Tensor, targets: Tensor, rate: float
-    ) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor]:
-        changing = [*self._trained, *self._module.buffers(), self._loss_sum, self._correct]
-        before = [tensor.detach().clone() for tensor in changing]
-        graph, default = torch.cuda.CUDAGraph(), _default_generator(self._device)
-        with _DEFAULT_GENERATOR:
-            # A graph keeps drawing from the state that the default generator had at recording.
-            state, deterministic = default.graphsafe_get_state(), torch.backends.cudnn.deterministic
-            default.graphsafe_set_state(self._generator)
-            torch.backends.cudnn.deterministic = True
-            try:
-                self._step(inputs, targets, rate, nullcontext())  # libraries set up on first use
-                graph.capture_begin(self._pool, capture_error_mode="thread_local")
-                try:
-                    self._step(inputs, targets, rate, nullcontext())
-                finally:
-                    graph.capture_end()
-            finally:
-                default.graphsafe_set_state(state)
-                torch.backends.cudnn.deterministic = deterministic
-        with torch.no_grad():
-            torch._foreach_copy_(changing, before)
-        return graph, inputs, targets

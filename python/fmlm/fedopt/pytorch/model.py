@@ -17,7 +17,9 @@ with needs_extra("torch"):
     import torch
     from torch import nn
 
-from fmlm.fedopt.torch_replica import GraphReplica, Replica, flatten, shared_tensors, unflatten
+from fmlm.fedopt.pytorch.graphs import GraphReplica
+from fmlm.fedopt.pytorch.replica import Replica
+from fmlm.fedopt.pytorch.weights import flatten, shared_tensors, unflatten
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 

@@ -17,7 +17,20 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def amount(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a number of at least 0, got {value!r}")
+    return float(value)
+
+
 def fraction(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise ValueError(f"{name} must be at least 0 and below 1, got {value!r}")
+    return float(value)
+
+
+def seconds(name: str, value: Any) -> float:
+    """Infinity is allowed."""
+    if not isinstance(value, Real) or not float(value) > 0:
+        raise ValueError(f"{name} must be a positive number of seconds, got {value!r}")
     return float(value)

@@ -3,6 +3,7 @@
 
 #include "bindings/bindings.hpp"
 #include "network/inference.hpp"
+#include "network/repeats.hpp"
 
 namespace fmlm {
 namespace {
@@ -41,7 +42,8 @@ Rows make_rows(const py::array& inputs, const Vector& input_center, const Vector
             view(weights, count, Vector::Zero(1), Vector::Constant(1, weight_gain)),
             index ? index->size() : count,
             index ? index->data() : nullptr,
-            {new py::object(py::make_tuple(inputs, targets, weights, index)), release}};
+            {new py::object(py::make_tuple(inputs, targets, weights, index)), release},
+            weight_gain};
   if (index && !std::all_of(rows.index, rows.index + rows.count,
                             [&](std::int64_t row) { return row >= 0 && row < count; })) {
     throw py::index_error("a row number is out of range");
@@ -91,7 +93,12 @@ void bind_network(py::module_& module) {
             const Moments moments = rows.moments();
             return std::tuple(moments.weight, moments.mean, moments.squares);
           },
-          ReleaseGil());
+          ReleaseGil())
+      .def("find_repeats", find_repeats, ReleaseGil());
+  py::class_<Repeats>(module, "Repeats")
+      .def_readonly("inputs", &Repeats::inputs)
+      .def_readonly("replicates", &Repeats::replicates)
+      .def_readonly("variance", &Repeats::variance);
 
   py::class_<Architecture>(module, "Architecture")
       .def(py::init<const std::vector<Index>&, const std::vector<Activation>&, Loss>())

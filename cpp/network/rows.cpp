@@ -9,9 +9,9 @@ namespace {
 template <class Source, class T, class RowOf>
 void read_rows(const Table& table, RowOf row_of, Index size, Vectors<T> out) {
   // A few rows at a time, so that a row-major table's cache lines serve all their columns.
-  constexpr Index kBlock = 32;
-  for (Index start = 0; start < size; start += kBlock) {
-    const Index end = std::min(start + kBlock, size);
+  constexpr Index kRun = 32;
+  for (Index start = 0; start < size; start += kRun) {
+    const Index end = std::min(start + kRun, size);
     for (Index c = 0; c < table.columns; ++c) {
       const Source* column = static_cast<const Source*>(table.data) + c * table.column_stride;
       const double center = table.center[c], gain = table.gain[c];
@@ -42,22 +42,6 @@ void read_table(const Table& table, const std::int64_t* index, Index first, Inde
         for (Index r = 0; r < size; ++r) values[r] = T((column[r] - center) * gain);
       }
     }
-  }
-}
-
-// Calls `action(first, values, weights)` on each block of rows; `values` has inputs, then targets.
-template <class Action>
-void for_each_block(const Rows& rows, Action action) {
-  const Index columns = rows.inputs.columns + rows.targets.columns;
-  const Index stride = padded_stride<double>(std::min<Index>(rows.count, 240));
-  Buffer<double> buffer((columns + 1) * stride);
-  const Vectors<double> block{buffer.data(), columns, stride};
-  for (Index first = 0; first < rows.count; first += stride) {
-    const Index size = std::min(stride, rows.count - first);
-    rows.read(rows.inputs, first, size, block);
-    rows.read(rows.targets, first, size, block.slice(rows.inputs.columns, rows.targets.columns));
-    rows.read_weights(first, size, block[columns]);
-    action(first, block, ConstSpan<double>(block[columns], size));
   }
 }
 
@@ -97,16 +81,30 @@ void Rows::read(const Table& table, Index first, Index size, Vectors<T> out) con
 template <class T>
 void Rows::read_weights(Index first, Index size, T* out) const {
   if (weights.columns) return read(weights, first, size, Vectors<T>{out, 1, 0});
-  std::fill(std::fill_n(out, size, T(1)), out + round_up(size, kLanes<T>), T(0));
+  std::fill(std::fill_n(out, size, T(plain_weight)), out + round_up(size, kLanes<T>), T(0));
+}
+
+void Rows::for_each_block(const BlockAction& action) const {
+  const Index columns = inputs.columns + targets.columns;
+  const Index stride = padded_stride<double>(std::min(count, kBlock));
+  Buffer<double> buffer((columns + 1) * stride);
+  const Vectors<double> block{buffer.data(), columns, stride};
+  for (Index first = 0; first < count; first += stride) {
+    const Index size = std::min(stride, count - first);
+    read(inputs, first, size, block);
+    read(targets, first, size, block.slice(inputs.columns, targets.columns));
+    read_weights(first, size, block[columns]);
+    if (!action(first, block, ConstSpan<double>(block[columns], size))) return;
+  }
 }
 
 Moments Rows::moments() const {
   const Index columns = inputs.columns + targets.columns;
   Moments total{0, Vector::Zero(columns), Vector::Zero(columns)};
   // Chan's update, block by block. Measuring from a block's first value keeps a constant exact.
-  for_each_block(*this, [&](Index, Vectors<double> block, ConstSpan<double> weights) {
+  for_each_block([&](Index, Vectors<double> block, ConstSpan<double> weights) {
     const double weight = weights.sum();
-    if (weight == 0) return;
+    if (weight == 0) return true;
     const double share = weight / (total.weight + weight);
     for (Index c = 0; c < columns; ++c) {
       const ConstSpan<double> values(block[c], weights.size());
@@ -117,6 +115,7 @@ Moments Rows::moments() const {
       total.mean[c] += share * shift;
     }
     total.weight += weight;
+    return true;
   });
   return total;
 }
@@ -126,13 +125,14 @@ Rows Rows::packed() const { return pack(*this, {}); }
 Rows Rows::sample(Index size) const {
   const auto for_each_score = [&](auto action) {
     Eigen::ArrayXd scores;
-    for_each_block(*this, [&](Index first, Vectors<double> block, ConstSpan<double> weights) {
+    for_each_block([&](Index first, Vectors<double> block, ConstSpan<double> weights) {
       scores.setConstant(weights.size(), double(inputs.columns));
       for (Index c = 0; c < inputs.columns; ++c) {
         scores += ConstSpan<double>(block[c], weights.size()).square();
       }
       scores *= weights;
       action(first, scores);
+      return true;
     });
   };
   double total = 0;

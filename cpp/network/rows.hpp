@@ -28,16 +28,23 @@ struct Moments {
 struct Rows {
   Table inputs;
   Table targets;  // no columns when predicting
-  Table weights;  // no columns if all are 1
+  Table weights;  // no columns if all are equal
   Index count = 0;
   const std::int64_t* index = nullptr;  // the tables' rows to use; null for the first `count`
   std::shared_ptr<void> owner;          // keeps the tables alive
+  double plain_weight = 1;              // of every row, if there is no table of weights
 
   // Writes `size` rows from `first` as one vector for each column, and zeros up to a whole packet.
   template <class T>
   void read(const Table& table, Index first, Index size, Vectors<T> out) const;
   template <class T>
   void read_weights(Index first, Index size, T* out) const;
+
+  // Shows up to kBlock rows at a time, inputs and then targets, until the action returns false.
+  using BlockAction =
+      std::function<bool(Index first, Vectors<double> values, ConstSpan<double> weights)>;
+  static constexpr Index kBlock = padded_stride<double>(240);
+  void for_each_block(const BlockAction& action) const;
 
   Moments moments() const;
 

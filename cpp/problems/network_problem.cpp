@@ -81,7 +81,7 @@ double NetworkProblem::linearize() {
   if (!system_ || promoted) build_system();
   if (sampling_) sampling_->prepare(network_, error);
   relinearize();
-  tune();
+  if (Objective::is_due(epoch)) tune();
   descent_ = descent(evaluation_, weights);
   offset_ = settings_.negligible;
   if (network_.loss == Loss::kHuber) {
@@ -99,7 +99,6 @@ Vector NetworkProblem::determined() {
 }
 
 void NetworkProblem::tune() {
-  if (!Objective::is_due(epoch)) return;
   if (network_.loss == Loss::kHuber)
     next_terms.thresholds = objective.tuned_thresholds(evaluation_.sums);
   if (!objective.tuned) return;
@@ -180,6 +179,7 @@ void NetworkProblem::accept() {
   std::swap(evaluation_, trial_);
   std::swap(evaluated_with_, trial_terms_);
   ++epoch;
+  idle_updates_ = 0;
 }
 
 std::optional<Stop> NetworkProblem::check_start() {
@@ -200,7 +200,13 @@ std::optional<Stop> NetworkProblem::check_trial(const Trial& trial) {
 
 bool NetworkProblem::sharpen() {
   next_terms.single = false;
-  return terms_.single;
+  if (terms_.single) return true;
+  // A nearly linear fit reaches its minimum long before the evidence has settled.
+  constexpr int kMostIdleUpdates = 30;
+  if (!objective.tuned || ++idle_updates_ > kMostIdleUpdates) return false;
+  const Vector before = objective.penalty_by_weight();
+  tune();
+  return ((objective.penalty_by_weight() - before).array().abs() > 0.05 * before.array()).any();
 }
 
 std::vector<Matrix> NetworkProblem::posterior(double floor) {

@@ -95,6 +95,7 @@ class NetworkProblem : public Problem {
   Vector descent_;  // minus half the objective's gradient
   Vector shift_;    // the penalties plus the damping
   Vector step_;
+  int idle_updates_ = 0;   // of the evidence, since the last step
   bool extended_ = false;  // `propose` has already tried the step
 };
 

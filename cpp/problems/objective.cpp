@@ -25,6 +25,21 @@ Matrix shrunk_variances(const Matrix& sums, const Vector& counts) {
   return result;
 }
 
+// The share of each dataset's and output's residuals that the weights leave free, given the share
+// of all. A residual's odds of being absorbed are in proportion to its β. With one share for all,
+// what is weighted more would seem less noisy, be weighted more again, and end up interpolated.
+Matrix free_shares(const Matrix& output_weights, const Vector& counts, double overall) {
+  if (overall >= 1) return Matrix::Ones(output_weights.rows(), output_weights.cols());
+  const double wanted = (1 - overall) / overall;
+  Matrix odds = wanted * output_weights;
+  for (int round = 0; round < 20; ++round) {
+    const Matrix free = (1 + odds.array()).inverse();
+    odds *= wanted * counts.dot(free.rowwise().sum()) /
+            counts.dot(free.cwiseProduct(odds).rowwise().sum());
+  }
+  return (1 + odds.array()).inverse();
+}
+
 }  // namespace
 
 double Objective::value(const Matrix& sums, const Terms& terms, const Vector& weights) const {
@@ -51,7 +66,8 @@ void Objective::estimate(const Vector& determined_by_weight, const Matrix& sums,
   free_share = std::max(1 - determined.sum() / residuals, 0.5 / residuals);
   const Matrix squares =
       loss_sum(sums, kClippedSquares) / (loss == Loss::kHuber ? kClippedVariance : 1);
-  noise = shrunk_variances(squares / free_share, counts);
+  const Matrix shares = free_shares(terms.output_weights, counts, free_share);
+  noise = shrunk_variances(squares.cwiseQuotient(shares), counts);
   variance = std::max(squares.cwiseProduct(terms.output_weights).sum() / (residuals * free_share),
                       kTinyVariance);
 }
@@ -83,7 +99,7 @@ void Objective::tune_penalties(const Vector& weights) {
   // about 1/√N, but never a clear one.
   const double correlation = std::min(2 / std::sqrt(counts.sum()), 0.2);
   const double path = std::sqrt(ratios[0] * ratios[std::max<Index>(tied - 3, 0)]);
-  level = std::min(level, counts.sum() * correlation / path);
+  if (hidden_layers > 0) level = std::min(level, counts.sum() * correlation / path);
   for (Index g = 0; g < penalties.size(); ++g) {
     const double wanted = g < tied
                               ? level * shape[g]

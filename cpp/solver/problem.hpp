@@ -27,8 +27,8 @@ class Problem {
  public:
   virtual ~Problem() = default;
 
-  // Builds the linear model at the current parameters and returns the objective there. This is the
-  // one place where a problem may change its objective, for example to update a penalty.
+  // Builds the linear model at the current parameters and returns the objective there. Only here
+  // and in `sharpen` may a problem change its objective, for example to update a penalty.
   virtual double linearize() = 0;
 
   // Solves for the step of a damping. Nothing means that the system could not be solved.
@@ -52,7 +52,8 @@ class Problem {
   virtual std::optional<Stop> check_trial(const Trial& /*trial*/) { return {}; }
 
   // Called when no damping gives progress. Returns whether the problem switched to more exact
-  // arithmetic or derivatives, in which case the loop linearises again and goes on.
+  // arithmetic or derivatives, or retuned its objective. The loop then linearises again and goes
+  // on.
   virtual bool sharpen() { return false; }
 };
 

@@ -82,15 +82,23 @@ def test_outputs_of_very_different_size_fit_equally_well():
     assert errors.max() < min(0.025, 1.5 * errors.min())
 
 
-@pytest.mark.parametrize("parameters", [{}, {"alpha": 0.1}, {"loss": "huber", "max_iter": 20}])
+@pytest.mark.parametrize(
+    ("parameters", "rounding"),  # which a long fit amplifies
+    [
+        ({}, 1e-5),
+        ({"max_iter": 15}, 1e-8),
+        ({"alpha": 0.1}, 1e-6),
+        ({"loss": "huber", "max_iter": 20}, 1e-6),
+    ],
+)
 @pytest.mark.parametrize("rows", [30, 120])
-def test_whole_weights_are_repeats(rows, parameters):
+def test_whole_weights_are_repeats(rows, parameters, rounding):
     X, y = sample(rows)
     counts = np.random.default_rng(1).integers(3, size=rows)
     X[counts == 0], y[counts == 0] = 1e30, -1e30  # they must not reach the scaling
     weighted = fitted(X, y, counts, **parameters)
     repeated = fitted(X.repeat(counts, axis=0), y.repeat(counts), **parameters)
-    np.testing.assert_allclose(weighted.predict(PROBES), repeated.predict(PROBES), atol=1e-6)
+    np.testing.assert_allclose(weighted.predict(PROBES), repeated.predict(PROBES), atol=rounding)
 
 
 @pytest.mark.parametrize("total", [1, 1e9])
@@ -198,3 +206,11 @@ def test_a_classifier_copes_with_separable_and_with_uninformative_data():
     labels = np.random.default_rng(1).choice(3, 400, p=[0.85, 0.1, 0.05])
     shares = LMClassifier(random_state=0).fit(X, labels).predict_proba(PROBES)
     assert rmse(shares, np.bincount(labels) / 400).max() < 0.04
+
+
+@pytest.mark.parametrize("periods", [7, 10])
+def test_a_quick_wave_is_not_taken_for_noise(periods):
+    rng = np.random.default_rng(0)
+    X, grid = rng.random((300, 1)), np.linspace(0.02, 0.98, 1000)[:, None]
+    model = fitted(X, np.sin(2 * np.pi * periods * X[:, 0]) + 0.05 * rng.normal(size=300))
+    assert rmse(model.predict(grid), np.sin(2 * np.pi * periods * grid[:, 0])) < 0.05

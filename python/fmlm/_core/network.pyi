@@ -20,6 +20,11 @@ class Loss(Enum):
     huber = 1
     cross_entropy = 2
 
+class Repeats:
+    inputs: int
+    replicates: int
+    variance: _Array
+
 class Rows:
     def __init__(
         self,
@@ -34,6 +39,7 @@ class Rows:
         index: _Array | None = None,
     ) -> None: ...
     def moments(self) -> tuple[float, _Array, _Array]: ...
+    def find_repeats(self, most: int, /) -> Repeats | None: ...
 
 class Architecture:
     def __init__(

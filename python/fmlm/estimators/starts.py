@@ -1,4 +1,4 @@
-"""Where a fit starts: from nothing, from an earlier fit, or beside one for a new dataset."""
+"""Where a fit starts: from nothing, from given weights or from an earlier fit."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fmlm.federated.datasets import Dataset
 from fmlm.federated.fit import Fit
 from fmlm.federated.planning import check_size
 from fmlm.federated.progress import Snapshot
 from fmlm.federated.task import Options, Summary, Task
 from fmlm.network import Architecture, Array, Moments, Network, Scaling
 from fmlm.sharing import Links, PartialPooling, RandomMasks, read_masks
-from fmlm.sharing.pooling import pooled_scalings, scaling_near, typical_scaling
+from fmlm.sharing.pooling import pooled_scalings
 
 
 def fresh(
@@ -100,63 +99,6 @@ def continued(
         single=start.single and last.snapshot.single,
         decreases=start.decreases,
     )
-
-
-def added(
-    first: Fit,
-    dataset: Dataset,
-    summary: Summary,
-    new_units: int,
-    options: Options,
-    rng: np.random.Generator,
-) -> tuple[Task, Snapshot]:
-    """A new dataset's own output offsets and hidden units, on top of a frozen network."""
-    frozen = _frozen_network(first, dataset)
-    *before, last_hidden, outputs = frozen.architecture.widths
-    if new_units and not before:
-        raise ValueError("new_units needs a network with a hidden layer")
-    architecture = replace(frozen.architecture, widths=(*before, last_hidden + new_units, outputs))
-    check_size(architecture, summary.rows, 1, None)
-
-    base, own = np.zeros(architecture.size), np.zeros(architecture.size, bool)
-    for wide, layer in zip(
-        architecture.split(base), frozen.architecture.split(frozen.weights), strict=True
-    ):
-        wide[: len(layer) - 1, : layer.shape[1]] = layer[:-1]
-        wide[-1, : layer.shape[1]] = layer[-1]
-    architecture.split(own)[-1][:] = True
-    if new_units:
-        architecture.split(own)[-2][:, last_hidden:] = True
-    links = Links(np.zeros_like(own)[None], own[None], base)
-
-    weights = architecture.initial_weights(rng)
-    architecture.split(weights)[-1][:] = 0
-    inputs = frozen.inputs.extended(summary.inputs)
-    targets = scaling_near(frozen.outputs, summary.targets)
-    task = Task(architecture, links, inputs, [targets], [summary], options)
-    start = Snapshot.initial(task, weights[links.places])
-    if options.alpha is None and first.snapshot.penalties.min() > 0:
-        start = replace(start, penalties=first.snapshot.penalties)
-    return task, start
-
-
-def _frozen_network(first: Fit, dataset: Dataset) -> Network:
-    """The shared network or, under masks, the subnetwork that already fits the new rows best."""
-    offsets = first.links.is_offset
-    if offsets.any():
-        shared = first.links.core.networks(first.snapshot.weights * ~offsets)[0]
-        return Network(first.architecture, shared, first.inputs, typical_scaling(first.targets))
-    rows = slice(2000) if dataset.index is None else dataset.index[:2000]
-    X, y = dataset.X[rows], dataset.y[rows]
-    best = min(first.networks, key=lambda network: np.square(network.predict(X, 1) - y).sum())
-    # The hidden units that it lacks are lent by the other datasets, with no weight on them yet.
-    weights = best.weights.copy()
-    for other in first.networks:
-        layers = zip(*map(first.architecture.split, (weights, other.weights)), strict=True)
-        for own, lent in list(layers)[:-1]:
-            unused = ~own.any(axis=0)
-            own[:, unused] = lent[:, unused]
-    return replace(best, weights=weights)
 
 
 def _merged_inputs(summaries: list[Summary]) -> Moments:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from fmlm import _core
+from fmlm.federated.observations import count_observations
 from fmlm.federated.planning import suits_single
 from fmlm.federated.task import LocalRequest, LocalSteps, Summary, Task
 from fmlm.network import Architecture, Array, Moments, Scaling
@@ -47,12 +48,15 @@ class Dataset:
             self.index,
         )
 
+    def unscaled(self) -> _core.Rows:
+        return self.rows(Scaling.identity(self.X.shape[1]), Scaling.identity(self.y.shape[1]))
+
     def summarize(self, robust: bool = False) -> Summary:
         """With ``robust``, gross outliers do not count in the targets' moments."""
         if robust:
             return replace(self, y=np.clip(self.y, *self._bulk())).summarize()
         n_inputs = self.X.shape[1]
-        unscaled = self.rows(Scaling.identity(n_inputs), Scaling.identity(self.y.shape[1]))
+        unscaled = self.unscaled()
         weight, mean, squares = unscaled.moments()
         if not np.isfinite(squares).all():
             column = int(np.argmin(np.isfinite(squares)))
@@ -61,11 +65,14 @@ class Dataset:
         weights = (
             self.weight if self.weight is None or self.index is None else self.weight[self.index]
         )
+        whole = weights is None or not np.any(weights % 1)
+        targets = Moments(weight, mean[n_inputs:], squares[n_inputs:])
         return Summary(
             rows=len(self),
-            whole_weights=weights is None or not np.any(weights % 1),
+            whole_weights=whole,
+            observations=count_observations(unscaled, len(self), whole, targets),
             inputs=Moments(weight, mean[:n_inputs], squares[:n_inputs]),
-            targets=Moments(weight, mean[n_inputs:], squares[n_inputs:]),
+            targets=targets,
         )
 
     def _bulk(self) -> tuple[Array, Array]:

@@ -158,4 +158,9 @@ def _posterior(
             raise FloatingPointError("the curvature at the fitted weights is not finite")
     objective = steps.objective
     penalties = snapshot.penalties[task.groups.members] + floor
-    return objective, Posterior(factors, penalties, objective.variance, np.array(objective.noise))
+    # The likeliest scale of the weights' covariance counts their penalty as well as the residuals,
+    # so it does not vanish when the network passes through every row.
+    residuals = task.counts.sum() * task.architecture.outputs
+    absorbed = objective.variance * objective.determined.sum()
+    scale = objective.variance + max(penalties @ snapshot.weights**2 - absorbed, 0) / residuals
+    return objective, Posterior(factors, penalties, float(scale), np.array(objective.noise))

@@ -147,6 +147,7 @@ def _merge(parts: list[Summary]) -> Summary:
     return Summary(
         sum(part.rows for part in parts),
         all(part.whole_weights for part in parts),
+        sum(part.observations for part in parts),
         Moments.merge([part.inputs for part in parts]),
         Moments.merge([part.targets for part in parts]),
     )

@@ -58,7 +58,9 @@ class Reply:
             return None
         inputs, targets = self._moments("input"), self._moments("target")
         return Introduction(
-            Summary(rows, self._flag("whole_weights"), inputs, targets),
+            Summary(
+                rows, self._flag("whole_weights"), self._positive("observations"), inputs, targets
+            ),
             int(self._scalar("checksum", Integral)),
             self._names("input_names", len(inputs.mean)),
             self._names("target_names", len(targets.mean)),
@@ -90,9 +92,7 @@ class Reply:
 
     def _moments(self, table: str) -> Moments:
         shape = (max(np.size(self._message.get(f"{table}_mean", 0)), 1),)
-        weight = float(self._scalar("weight", Real))
-        if not weight:
-            raise SiteError.of(self.site, "sent 0 as its weight")
+        weight = self._positive("weight")
         mean = self._array(f"{table}_mean", shape)
         return Moments(weight, mean, self._array(f"{table}_squares", shape, least=0))
 
@@ -114,6 +114,11 @@ class Reply:
         value: Any = self._message.get(name)
         if not (isinstance(value, kind) and 0 <= self._message[name] < np.inf):
             raise SiteError.of(self.site, f"sent {value!r:.40} as its {name}")
+        return value
+
+    def _positive(self, name: str) -> float:
+        if not (value := float(self._scalar(name, Real))):
+            raise SiteError.of(self.site, f"sent 0 as its {name}")
         return value
 
     def _flag(self, name: str) -> bool:

@@ -19,6 +19,7 @@ class Summary:
 
     rows: int
     whole_weights: bool  # its sample weights are all integers
+    observations: float  # how many of the rows are independent
     inputs: Moments
     targets: Moments
 
@@ -52,10 +53,16 @@ class Task:
 
     @cached_property
     def weight_gain(self) -> float:
-        """Whole sample weights count as repeats; any others are rescaled to average one."""
+        """Rescales the sample weights, to total the observations that the evidence may count.
+
+        Against a fixed penalty, whole weights are left as they are and others average one.
+        """
+        total = sum(summary.inputs.weight for summary in self.summaries)
+        if self.options.alpha is None:
+            return sum(summary.observations for summary in self.summaries) / total
         if all(summary.whole_weights for summary in self.summaries):
             return 1.0
-        return float(self.rows.sum() / sum(summary.inputs.weight for summary in self.summaries))
+        return float(self.rows.sum() / total)
 
     @cached_property
     def counts(self) -> Array:

@@ -56,19 +56,25 @@ class Architecture:
         """Draw weights for standardised inputs, after Nguyen and Widrow.
 
         Each hidden unit gets a random direction and a bias that puts its bend among the data. The
-        more units there are for each dimension, the sharper they are made. The outputs start near
-        zero, so that the first step is close to a linear fit on random features.
+        more units there are for each dimension, the sharper they are made. On a single input they
+        are evenly spaced, and sharp enough to follow a quick wave before the evidence takes it for
+        noise. The outputs start near zero, so that the first step is close to a linear fit on
+        random features.
         """
         weights = np.empty(self.size)
         *hidden, output = self.split(weights)
         for depth, (layer, activation) in enumerate(zip(hidden, self.activations, strict=True)):
             inputs, units = layer.shape[0] - 1, layer.shape[1]
-            length = min(0.45 * units ** (1 / inputs), 1.5) if depth == 0 else 1.2
+            on_a_line = depth == 0 and inputs == 1
+            sharpest = 7 if on_a_line else 1.5
+            length = min(0.45 * units ** (1 / inputs), sharpest) if depth == 0 else 1.2
             if activation == "logistic":
                 length *= 2
             directions = rng.standard_normal((inputs, units))
             layer[:-1] = length * directions / np.linalg.norm(directions, axis=0)
             layer[-1] = length * rng.uniform(-1, 1, units) * (1.6 if depth == 0 else 0.5)
+            if on_a_line:
+                layer[-1] = layer[0] * 1.8 * (2 * (np.arange(units) + 0.5) / units - 1)
         output[:] = rng.uniform(-1, 1, output.shape) * 0.1 / np.sqrt(len(output))
         return weights
 

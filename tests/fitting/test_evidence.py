@@ -1,0 +1,114 @@
+"""What the evidence counts as an observation, and the error bars that follow from it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fmlm import LMClassifier, LMRegressor
+from fmlm.federated.datasets import Dataset
+
+
+def signal(X):
+    return np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]
+
+
+def sample(rows, seed=0, noise=0.2):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, 5))
+    return X, signal(X) + noise * rng.normal(size=rows)
+
+
+def fitted(*data, **parameters):
+    return LMRegressor(uncertainty=True, random_state=0, **parameters).fit(*data)
+
+
+def coverage(model, X, y):
+    """Of the 90% interval."""
+    mean, deviation = model.predict(X, return_std=True)
+    return np.mean(np.abs(y - mean) < 1.645 * deviation, axis=0)
+
+
+X, Y = sample(120)
+TEST = sample(2000, seed=1)
+RNG = np.random.default_rng(2)
+DRAWN = RNG.integers(120, size=120)
+
+
+@pytest.mark.parametrize("copies", [2, 3])
+def test_copies_and_equal_weights_leave_the_model_as_it_was(copies):
+    expected = fitted(X, Y).predict(TEST[0], return_std=True)
+    for data in ((np.tile(X, (copies, 1)), np.tile(Y, copies)), (X, Y, np.full(120, copies))):
+        np.testing.assert_allclose(fitted(*data).predict(TEST[0], True), expected, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        (X[DRAWN], Y[DRAWN]),
+        (X, Y, RNG.integers(1, 6, 120)),
+        (X, Y, RNG.integers(500, 1500, 120)),
+        (X.repeat(3, axis=0), Y.repeat(3) + 0.02 * RNG.normal(size=360)),
+    ],
+    ids=["bootstrap", "importance", "populations", "close replicates"],
+)
+def test_repeats_do_not_hide_the_noise(data):
+    model = fitted(*data)
+    assert model.score(*TEST) > 0.85
+    assert 0.8 < coverage(model, *TEST) < 0.97
+
+
+def test_many_measurements_of_a_few_cases_pin_down_their_means():
+    rng = np.random.default_rng(0)
+    cases, means = rng.integers(2, size=(12, 6)), rng.normal(size=12)
+    targets = means.repeat(400) + rng.normal(size=4800)
+    table = pd.DataFrame(cases.repeat(400, axis=0)).assign(y=targets)
+    expected = table.groupby(list(range(6))).y.transform("mean")[::400]
+    np.testing.assert_allclose(
+        fitted(cases.repeat(400, axis=0), targets).predict(cases), expected, atol=0.05
+    )
+
+
+def test_counts_of_classes_are_observations():
+    model = LMClassifier(random_state=0).fit(
+        [[0], [0], [1], [1]], [0, 1, 0, 1], [600, 400, 450, 550]
+    )
+    np.testing.assert_allclose(model.predict_proba([[0], [1]])[:, 1], [0.4, 0.55], atol=0.015)
+
+
+@pytest.mark.parametrize("rows", [1, 247, 5000, 40_000])
+def test_different_rows_are_counted_as_numpy_counts_them(rows):
+    rng = np.random.default_rng(rows)
+    inputs = rng.integers(-4, 5, (rows, 4)) * rng.choice([-1.0, 1.0], (rows, 4))  # with −0
+    targets = rng.integers(2, size=(rows, 1)).astype(float)
+    dataset = Dataset(inputs, targets)
+    repeats = dataset.unscaled().find_repeats(10**5)
+    assert repeats.inputs == len(np.unique(inputs, axis=0))
+    different = len(np.unique(np.hstack([inputs, targets]), axis=0))
+    assert repeats.inputs + repeats.replicates == different
+    assert repeats.variance == (0.5 if repeats.replicates else 0)
+    assert dataset.unscaled().find_repeats(different - 1) is None
+
+
+def test_a_precise_output_beside_a_noisy_one_keeps_honest_error_bars():
+    def both(rows, seed):
+        inputs, first = sample(rows, seed, noise=0.05)
+        return inputs, np.column_stack([first, sample(rows, seed, noise=0.6)[1][::-1]])
+
+    shares = [coverage(fitted(*both(60, seed)), *both(1000, 99)) for seed in range(5)]
+    assert np.mean(shares, axis=0).min() > 0.82
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-6])
+def test_error_bars_survive_a_network_that_passes_through_every_row(alpha):
+    inputs, targets = sample(60, noise=0)
+    model = fitted(inputs, targets, alpha=alpha)
+    assert coverage(model, *sample(1000, 1, noise=0)) > 0.85
+    assert model.predict(inputs, return_std=True)[1].max() < 0.05
+
+
+def test_a_linear_fit_goes_on_until_the_evidence_has_settled():
+    rng = np.random.default_rng(0)
+    inputs, noise = rng.normal(size=(60, 30)), rng.normal(size=60)
+    model = LMRegressor((), random_state=0).fit(inputs, noise)
+    assert model.n_effective_weights_ < 15
+    assert model.predict(rng.normal(size=(1000, 30))).std() < 0.4

@@ -15,8 +15,7 @@ DOCUMENTED = {entry.partition("(")[0]: entry for entry in ENTRIES}
 
 
 def public_names(module):
-    lazy = getattr(module, "_MODELS", ())
-    for name in [*getattr(module, "__all__", ()), *lazy]:
+    for name in {*module.__all__, *getattr(module, "_HOMES", ())}:
         try:
             value = getattr(module, name)
         except ImportError:  # it needs an extra that is not installed
@@ -43,7 +42,7 @@ def entry(name, value):
     return f"{name}{inspect.Signature(parameters)}".replace("'", '"')
 
 
-PUBLIC = dict(public_names(fmlm))
+PUBLIC = dict(sorted(public_names(fmlm)))
 
 
 def test_the_page_lists_exactly_the_public_names():

@@ -98,6 +98,11 @@ def test_docstrings(module, tmp_path, monkeypatch):
             "new station's RMSE, on its own rows": (2, 20),
             "largest change at the old stations": (0, 0),
         },
+        "clinics": {
+            "RMSE at one clinic, LM": (0.9, 1.15),
+            "RMSE at one clinic, FedAdam": (3, 4.5),
+            "LM steps": (5, 150),
+        },
         "spectra": {
             "fitted": (1999, 1999),
             "RMS error of the centres": (0, 0.1),

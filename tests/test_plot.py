@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fmlm
 
@@ -86,3 +88,12 @@ def test_bad_arguments_open_no_figure():
     with pytest.raises(ValueError, match="inconsistent numbers"):
         fmlm.plot.fit(model, X, y[1:])
     assert not pyplot.get_fignums()
+
+
+def test_a_pipeline_is_drawn_through_its_steps():
+    pipeline = make_pipeline(StandardScaler(), fmlm.LMRegressor(**SMALL)).fit(100 * X, y)
+    points = fmlm.plot.fit(pipeline, 100 * X, y).collections[0].get_offsets()
+    assert_allclose(points[:, 1], pipeline.predict(100 * X))
+    assert_array_equal(fmlm.plot.history(pipeline).lines[0].get_ydata(), pipeline[-1].loss_curve_)
+    with pytest.raises(TypeError, match=r"fmlm's estimators.*got a StandardScaler"):
+        fmlm.plot.history(pipeline[:1])

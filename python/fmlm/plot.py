@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
+from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import unique_labels
 
 from fmlm._extras import needs_extra
@@ -22,6 +23,7 @@ _MOST_LABELS = 45
 
 def history(model: Model, ax: "Axes | None" = None) -> "Axes":
     """Plot the training loss at each epoch, and the validation loss if there is one."""
+    model, _ = _unwrapped(model)
     epochs = np.arange(1, model.n_iter_ + 1)
     ax = _axes(ax)
     ax.semilogy(epochs, model.loss_curve_, label="training")
@@ -41,6 +43,7 @@ def fit(model: Model, X: Any, y: Any, dataset: Any = None, ax: "Axes | None" = N
 
     ``dataset`` is as in `MultiDatasetRegressor.predict`. Of very many rows an even sample is drawn.
     """
+    model, X = _unwrapped(model, X)
     if isinstance(model, LMClassifier):
         labels = model.predict(X)
         classes = unique_labels(y, model.classes_)
@@ -72,6 +75,7 @@ def fit(model: Model, X: Any, y: Any, dataset: Any = None, ax: "Axes | None" = N
 
 def sharing(model: MultiDatasetRegressor, ax: "Axes | None" = None) -> "Axes":
     """Show how alike the datasets are or, under masks, which weights each one uses."""
+    model, _ = _unwrapped(model)
     if not isinstance(model, MultiDatasetRegressor):
         raise TypeError(f"plot.sharing needs a MultiDatasetRegressor, got {type(model).__name__}")
     first = model._state.fits[0]
@@ -112,6 +116,19 @@ def _draw_masks(model: MultiDatasetRegressor, ax: "Axes") -> None:
         Patch(facecolor=color, edgecolor="gray", label=kind) for kind, color in colors.items()
     ]
     ax.legend(handles=patches, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+
+
+def _unwrapped(model: Any, X: Any = None) -> tuple[Any, Any]:
+    """The estimator that a pipeline ends in, and ``X`` as it reaches that."""
+    if isinstance(model, Pipeline):
+        reaching = X if X is None or len(model) == 1 else model[:-1].transform(X)
+        return _unwrapped(model[-1], reaching)
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"expected one of fmlm's estimators, or a pipeline that ends in one; got a "
+            f"{type(model).__name__}"
+        )
+    return model, X
 
 
 def _axes(ax: "Axes | None") -> "Axes":

@@ -15,7 +15,7 @@ from federated.cases import (
     rows,
     three_sites,
 )
-from fmlm.federated import SiteError
+from fmlm.federated import Limits, Site, SiteError
 from fmlm.federated.engine import Failure
 
 DATA = three_sites()
@@ -174,7 +174,7 @@ def test_other_columns_are_refused_by_name():
 
 def test_what_cannot_be_done_remotely_is_refused():
     with pytest.raises(TypeError, match="DaskSites"):
-        regressor().fit_sites(DATA)
+        regressor().fit_sites(list(DATA.values()))
     with pytest.raises(ValueError, match="early_stopping"):
         regressor(early_stopping=True).fit_sites(Wire(DATA))
     with pytest.raises(ValueError, match="dataset_column"):
@@ -189,3 +189,11 @@ def test_a_site_imports_nothing_heavy():
         "assert not {'sklearn', 'scipy', 'numba', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_mapping_of_tables_or_sites_is_a_federation_in_this_process():
+    data = three_sites()
+    sites = data | {"west": Site(*data["west"], limits=Limits())}
+    assert_same(regressor().fit_sites(sites), in_process(data), data)
+    with pytest.raises(SiteError, match="site 'west' refused: it has too few rows"):
+        regressor(hidden_layer_sizes=(100,)).fit_sites(sites)

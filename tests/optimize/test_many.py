@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import OptimizeWarning
 
 from fmlm import curve_fit, curve_fit_many
 
@@ -120,3 +121,21 @@ def test_no_rows():
 def test_bad_arguments(change, words):
     with pytest.raises(ValueError, match=words):
         curve_fit_many(**{"f": peak, "xdata": X, "Y": Y, "p0": START, **change})
+
+
+def test_an_absent_peak_leaves_the_other_its_errors():
+    def two(x, *p):
+        return peak(x, *p[:3]) + peak(x, *p[3:])
+
+    dipped = Y[:1] - peak(X, 0.3, 4, 0.5)
+    start, bounds = [*START, 1, 4, 0.5], ([0, -2, 0.1, 0, 3.9, 0.4], [9, 2, 3, 9, 4.1, 0.6])
+    fits = curve_fit_many(two, X, dipped, start, 0.05, True, bounds=bounds)
+    assert fits.success[0] and fits.params[0, 3] == 0
+    shifts = 1e-6 * np.eye(6)[:4]
+    slopes = [(two(X, *fits.params[0] + h) - two(X, *fits.params[0] - h)) / 2e-6 for h in shifts]
+    expected = 0.05**2 * np.linalg.inv(np.inner(slopes, slopes))
+    assert_allclose(fits.covariance[0, :4, :4], expected, rtol=1e-3, atol=1e-9)
+    assert np.isinf(fits.stderr[0, 4:]).all()
+    with pytest.warns(OptimizeWarning):
+        covariance = curve_fit(two, X, dipped[0], start, 0.05, True, bounds=bounds)[1]
+    assert_allclose(covariance, fits.covariance[0])

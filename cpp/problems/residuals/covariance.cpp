@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "problems/residuals/fit.hpp"
 
@@ -23,14 +22,25 @@ Jacobian& Fit::final_jacobian() {
   return jacobian_;
 }
 
+// A bound can switch other parameters off, as a peak's height of zero does its centre and width.
+// The rest are still determined. Any other parameter without an effect is a fault of the model.
+bool Fit::find_effective(const Vector& norms) {
+  effective_.clear();
+  for (Index j = 0; j < norms.size(); ++j) {
+    if (norms[j] > 0) effective_.push_back(j);
+  }
+  const bool on_bound =
+      bounds.lower.size() &&
+      (here_.x.array() == bounds.lower.array() || here_.x.array() == bounds.upper.array()).any();
+  return on_bound ? !effective_.empty() : std::ssize(effective_) == norms.size();
+}
+
 bool Fit::covariance(bool absolute, double* out) {
   const Index n = here_.x.size();
   Eigen::Map<Matrix> result(out, n, n);
   const Index omitted =
       observations.weights.size() > 1 ? (observations.weights.array() == 0).count() : 0;
   const Index freedom = here_.residuals.size() - omitted - n;
-  all_.resize(n);
-  std::iota(all_.begin(), all_.end(), 0);
 
   // The last Jacobian serves if the step since then was negligible.
   const bool moved =
@@ -39,14 +49,15 @@ bool Fit::covariance(bool absolute, double* out) {
   while (freedom >= (absolute ? 0 : 1)) {
     if (renew) curvature_.build(jacobian_, differentiate(0, kEpsilon), gradient_, team_);
     const Vector& norms = curvature_.norms();
-    if (!norms.allFinite() || norms.minCoeff() == 0) break;
-    curvature_.restrict(all_, norms, 1e-6);
+    if (!norms.allFinite() || !find_effective(norms)) break;
+    curvature_.restrict(effective_, norms, 1e-6);
     double doubt = curvature_.independence() > 1e-27 ? 0 : kInfinity;
     for (Index j = 0; j < n; ++j) {
       work_ = Vector::Unit(n, j);
       curvature_.solve(work_);
       result.col(j).tail(n - j) = work_.tail(n - j);
       result.row(j).tail(n - j) = work_.tail(n - j);
+      if (norms[j] == 0) continue;
       const double error = std::max(differences_.errors()[j], 4 * model_.epsilon * norms[j]);
       doubt += work_[j] * error * error;
     }
@@ -54,6 +65,9 @@ bool Fit::covariance(bool absolute, double* out) {
     if (renew) continue;
     if (!(doubt < kDetermined)) break;
     if (!absolute) result *= 2 * here_.cost / double(freedom);
+    for (Index j = 0; j < n; ++j) {
+      if (norms[j] == 0) result(j, j) = kInfinity;
+    }
     return true;
   }
   result.setConstant(kInfinity);

@@ -85,6 +85,7 @@ class Fit final : private Problem {
   void update_radius(const Trial& trial);
   std::optional<Status> converged(const Trial& trial);
   bool budget_spent() const;
+  bool find_effective(const Vector& norms);
   Stop finish(Status status);
 
   Model& model_;
@@ -133,7 +134,7 @@ class Fit final : private Problem {
   Vector last_step_, old_gradient_;
 
   Vector slope_, weights_, work_, correction_, discrepancy_;
-  std::vector<Index> all_;
+  std::vector<Index> effective_;
 };
 
 }  // namespace fmlm::residuals

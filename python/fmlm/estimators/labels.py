@@ -118,7 +118,7 @@ def find_column(X: Any, column: str | int) -> int:
     if isinstance(column, str) or not -count <= column < count:
         raise ValueError(
             f"dataset_column={column!r} must be there once among X's columns, "
-            f"{names or f'0 to {count - 1}'}"
+            f"{names or f'0 to {count - 1}'}. In a pipeline, the steps before must keep its name."
         )
     if column in names and names[column] != column:
         raise ValueError(

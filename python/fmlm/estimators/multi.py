@@ -11,6 +11,7 @@ from sklearn.metrics import r2_score
 from fmlm import _checks
 from fmlm._tables import read_matrix
 from fmlm._threads import thread_count
+from fmlm.estimators.adding import added
 from fmlm.estimators.base import Learned, Setup
 from fmlm.estimators.columns import Columns
 from fmlm.estimators.labels import (
@@ -24,9 +25,10 @@ from fmlm.estimators.labels import (
 )
 from fmlm.estimators.remote import fit_sites
 from fmlm.estimators.single import Regression, drop_single_output
-from fmlm.estimators.starts import added
 from fmlm.federated.datasets import Dataset, LocalSites
 from fmlm.federated.fit import Fit
+from fmlm.federated.simulation import engine_for
+from fmlm.federated.site import Site
 from fmlm.network import Array
 from fmlm.sharing import PartialPooling, RandomMasks
 
@@ -134,10 +136,14 @@ class MultiDatasetRegressor(Regression):
     def fit_sites(self, sites: Any, checkpoint: str | os.PathLike[str] | None = None) -> Self:
         """Fit to datasets whose rows stay where they are, such as `fmlm.federated.DaskSites`.
 
+        A dict of ``(X, y)`` or of `fmlm.federated.Site` by label runs the same exchanges in this
+        process.
+
         ``checkpoint`` names a file that is written after every step. If it exists, the fit goes on
         from it and ends in the same model as an unbroken one.
         """
-        fit_sites(self, sites, self._sharing_setup(), self.method, checkpoint)
+        with engine_for(sites, Site, self.n_jobs) as engine:
+            fit_sites(self, engine, self._sharing_setup(), self.method, checkpoint)
         return self
 
     def add_dataset(

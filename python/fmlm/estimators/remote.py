@@ -30,14 +30,9 @@ def is_partitioned(table: Any) -> bool:
 
 
 def fit_sites(
-    model: LMEstimator, engine: Any, setup: Setup, method: str, checkpoint: Path | None
+    model: LMEstimator, engine: Engine, setup: Setup, method: str, checkpoint: Path | None
 ) -> None:
     """Fit a dataset for each of an engine's sites."""
-    if not isinstance(engine, Engine):
-        raise TypeError(
-            "fit_sites takes sites such as fmlm.federated.DaskSites(client, {label: (X, y)}), got "
-            f"{type(engine).__name__}"
-        )
     if getattr(model, "dataset_column", None) is not None:
         raise ValueError("fit_sites takes the labels from the sites: set dataset_column=None")
     keys = list(engine.labels)

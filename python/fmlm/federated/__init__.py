@@ -6,17 +6,18 @@ from fmlm._lazy import lazy_names
 
 if TYPE_CHECKING:
     from fmlm.federated.dask_sites import DaskSites
-    from fmlm.federated.engine import ThreadEngine
+    from fmlm.federated.engine import Refusal, ThreadEngine
     from fmlm.federated.limits import Limits
     from fmlm.federated.replies import SiteError
     from fmlm.federated.site import Site
 
-__all__ = ["DaskSites", "Limits", "Site", "SiteError", "ThreadEngine"]
+__all__ = ["DaskSites", "Limits", "Refusal", "Site", "SiteError", "ThreadEngine"]
 
 # Imported on first use, so that a site's process loads only what it needs.
 _HOMES = {
     "DaskSites": "dask_sites",
     "Limits": "limits",
+    "Refusal": "engine",
     "Site": "site",
     "SiteError": "replies",
     "ThreadEngine": "engine",

@@ -176,6 +176,8 @@ class ThreadEngine:
             outcome: Message | Failure
             try:
                 outcome = call.site(call.request)
+            except Refusal as refusal:
+                outcome = Failure(f"refused: {refusal}", error=refusal)
             except BaseException as error:
                 outcome = Failure(f"raised {type(error).__name__}: {error}", error=error)
             with self._lock:

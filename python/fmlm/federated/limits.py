@@ -43,7 +43,8 @@ class Limits:
                 if _sets_apart(values[rows], self.rows_apart - 1):
                     raise Refusal(
                         f"{title}'s {column_title(names[title], column)} sets fewer than "
-                        f"{self.rows_apart} rows apart from the rest"
+                        f"{self.rows_apart} rows apart from the rest. Its owner can drop "
+                        "or merge that column, or lower rows_apart"
                     )
 
     def check_network(self, rows: int, weights: int) -> None:

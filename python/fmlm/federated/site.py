@@ -3,7 +3,7 @@
 import json
 import zlib
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class Site:
     def __init__(
         self, X: Any, y: Any, sample_weight: Any = None, *, limits: Limits | None = None
     ) -> None:
+        if not isinstance(limits, Limits | None):
+            raise TypeError(f"limits must be None or fmlm.federated.Limits(...), got {limits!r}")
         try:
             inputs, targets = read_matrix(X, "X", least_rows=0), read_matrix(y, "y", least_rows=0)
             require_rows(targets, "y", len(inputs))
@@ -49,14 +51,14 @@ class Site:
         self._limits.check_columns(self._dataset, self._names)
         self._reordered: dict[bytes, Dataset] = {}
 
-    @staticmethod
-    def holding(rows: Any, limits: Limits | None = None) -> "Site":
+    @classmethod
+    def holding(cls, rows: Any, limits: Limits | None = None) -> Self:
         """A site for what a loader returns."""
         if not isinstance(rows, tuple | list) or len(rows) not in (2, 3):
             raise Refusal(
                 f"its rows must be (X, y) or (X, y, sample_weight), got a {type(rows).__name__}"
             )
-        return Site(*rows, limits=limits)
+        return cls(*rows, limits=limits)
 
     def __call__(self, request: Message, n_jobs: int | None = 1) -> Message:
         if request["task"] == "summary":
@@ -107,6 +109,7 @@ class Site:
             "checksum": self.checksum,
             "weight": summary.inputs.weight,
             "whole_weights": summary.whole_weights,
+            "observations": summary.observations,
             "text_names": self._text_names,
             "input_names": json.dumps(self._names["X"]),
             "input_mean": summary.inputs.mean,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fmlm.fedopt.dask_clients import DaskClients as DaskClients
     from fmlm.fedopt.network_model import NetworkModel as NetworkModel
     from fmlm.fedopt.pytorch.model import TorchModel as TorchModel
+    from fmlm.fedopt.regressor import fit_regressor as fit_regressor
 
 __all__ = [
     "Client",
@@ -28,10 +29,11 @@ __all__ = [
     "run",
 ]
 
-# Imported on first use: each needs Dask, the compiled core or PyTorch, and none all three.
-_MODELS = {
+# Imported on first use: they need Dask, the compiled core, PyTorch or scikit-learn.
+_HOMES = {
     "DaskClients": "dask_clients",
     "NetworkModel": "network_model",
     "TorchModel": "pytorch.model",
+    "fit_regressor": "regressor",
 }
-__getattr__ = lazy_names(__name__, _MODELS)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -7,6 +7,7 @@ decide everything random. Its reply holds ``change`` (shaped like the weights), 
 answered with ``rows``, ``loss`` and ``accuracy``. A client without rows answers ``rows=0`` alone.
 """
 
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, Protocol
 
@@ -17,6 +18,8 @@ from fmlm._tables import require_rows
 from fmlm.federated.engine import Message
 from fmlm.fedopt.epochs import draw_epochs
 from fmlm.fedopt.rows import read_pair, read_rows
+
+_BLOWN_UP = 1e3
 
 
 class Model(Protocol):
@@ -52,6 +55,13 @@ class Model(Protocol):
         """Return the outputs for rows."""
 
 
+def check_model(model: Any) -> None:
+    if not hasattr(model, "initial_weights"):
+        raise TypeError(
+            f"model must be a NetworkModel or a TorchModel(module), got {type(model).__name__}"
+        )
+
+
 class Client:
     """One holder of rows, as an engine calls it: ``reply = client(request)``.
 
@@ -67,7 +77,9 @@ class Client:
     def __init__(
         self, model: Model, X: Any, y: Any, columns: tuple[Names, Names] = (None, None)
     ) -> None:
-        X, y = read_rows(X, "X", columns[0]), read_rows(y, "y", columns[1])
+        check_model(model)
+        input_names, target_names = columns
+        X, y = read_rows(X, "X", input_names), read_rows(y, "y", target_names)
         require_rows(y, "y", len(X))
         self.model = model
         if len(y):
@@ -95,6 +107,9 @@ class Client:
             rate=request["rate"],
             seed=int(generator.integers(2**62)),
         )
+        # SGD can blow up without overflowing. A large loss alone may be the data's own.
+        if loss > _BLOWN_UP and loss > _BLOWN_UP * self.model.evaluate(weights, self.X, self.y)[0]:
+            loss = math.inf
         change -= weights
         return {
             "change": change,

@@ -1,18 +1,20 @@
 """FedOpt across sites, ending in an ordinary regressor."""
 
-import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fmlm import fedopt
 from fmlm.estimators import LMRegressor
 from fmlm.estimators.remote import fit_remote, introduce
 from fmlm.federated.engine import Engine, Message, Replies
 from fmlm.federated.progress import Snapshot
+from fmlm.federated.simulation import engine_for
 from fmlm.federated.task import Summary, Task
+from fmlm.fedopt.network_model import NetworkModel
+from fmlm.fedopt.site import TrainingSite
+from fmlm.fedopt.training import run
 
 
 @dataclass(frozen=True)
@@ -32,36 +34,65 @@ class _Clients:
         )
 
 
-def fit_by_rounds(
-    engine: Engine,
+def fit_regressor(
+    sites: Mapping[Any, Any] | Engine,
     hidden_layer_sizes: tuple[int, ...] = (30,),
     activation: str = "tanh",
+    *,
+    rounds: int,
     seed: int = 0,
-    checkpoint: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> LMRegressor:
-    """One network for all sites' rows, standardised together. ``options`` go to `fedopt.run`."""
+    """Train one network on all sites' raw rows by `run`, and return it as an `LMRegressor`.
+
+    The sites first report their columns' means and spreads, by which all are standardised alike.
+    The model predicts in the data's units, and can be saved and exported like any other.
+
+    Parameters
+    ----------
+    sites : mapping of label to (X, y), or FlowerSites
+    hidden_layer_sizes, activation
+        As in `LMRegressor`.
+    rounds, seed, **options
+        As in `run`, but for ``validation``. The losses that a ``callback`` sees are standardised.
+
+    Examples
+    --------
+    >>> from fmlm import fedopt
+    >>> X = np.linspace(300, 400, 200)[:, None]
+    >>> sites = {site: (X[site::4], (X[site::4] - 350) ** 2) for site in range(4)}
+    >>> fedopt.fit_regressor(sites, (8,), rounds=200, epochs=5).score(X, (X - 350) ** 2) > 0.99
+    True
+    """
+    if "validation" in options:
+        raise TypeError("fit_regressor takes no validation rows; score the model that it returns")
     model = LMRegressor(hidden_layer_sizes, activation, alpha=0, max_iter=0, random_state=seed)
-    sites = introduce(model, engine, {0: sorted(engine.labels, key=str)})
+    played = 0
 
     def trained(
         labels: list[Hashable], summaries: list[Summary], rng: np.random.Generator
     ) -> tuple[Task, Snapshot]:
+        nonlocal played
         task, start = model._setup()(labels, summaries, rng)
-        result = fedopt.run(
-            fedopt.NetworkModel(task.architecture.widths, activation, seed=seed),
-            _Clients(engine, sites.headers(task)[0]),
+        context = {"the sites' checksums": met.checksums, "the columns": met.input_names}
+        options["context"] = {**context, **(options.get("context") or {})}
+        result = run(
+            NetworkModel(task.architecture.widths, activation, seed=seed),
+            _Clients(engine, met.headers(task)[0]),
+            rounds=rounds,
             seed=seed,
-            checkpoint=checkpoint,
-            checkpoint_seconds=0,
-            context={"the sites' checksums": sites.checksums, "the columns": sites.input_names},
             **options,
         )
+        played = len(result.history)
         return task, replace(start, weights=result.weights.astype(float))
 
-    # A fit of no steps from FedOpt's weights measures them, and makes them a model.
-    fit_remote(model, sites, trained)
+    with engine_for(sites, TrainingSite, options.get("n_jobs")) as engine:
+        if not engine.labels:
+            raise ValueError("there are no sites")
+        met = introduce(model, engine, {0: sorted(engine.labels, key=str)})
+        # A fit of no steps from FedOpt's weights measures them, and makes them a model.
+        fit_remote(model, met, trained)
     (fit,) = model._state.fits
-    result = replace(fit.result, message=f"Ran {options['rounds']} rounds of FedOpt.")
+    result = replace(fit.result, message=f"Ran {played} rounds of FedOpt.")
     model._learned = replace(model._state, fits=[replace(fit, result=result)])
     return model.set_params(max_iter=LMRegressor.max_iter)

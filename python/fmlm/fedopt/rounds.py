@@ -155,7 +155,7 @@ def _fault(reply: Any, request: Message) -> str | None:
     if not isinstance(loss, Real) or not isinstance(accuracy, Real):
         return "sent no loss or no accuracy"
     if not (math.isfinite(loss) and np.isfinite(change).all()):
-        return "sent NaN or infinity (too high a client rate does that, as does unscaled data)"
+        return "sent NaN or infinity, as when SGD diverges: lower client_rate, or scale the data"
     return None
 
 

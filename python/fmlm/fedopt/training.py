@@ -12,7 +12,7 @@ import numpy as np
 from fmlm import _checks
 from fmlm.federated.engine import Engine, ThreadEngine
 from fmlm.fedopt.checkpoint import Checkpoint
-from fmlm.fedopt.client import Client, LocalClients, Model
+from fmlm.fedopt.client import Client, LocalClients, Model, check_model
 from fmlm.fedopt.epochs import PoissonEpochs, epoch_request
 from fmlm.fedopt.result import Result, Round
 from fmlm.fedopt.rounds import Rounds, State
@@ -156,10 +156,7 @@ def run(
 
 
 def _check_types(model: Any, clients: Any, server: Any) -> None:
-    if not hasattr(model, "initial_weights"):
-        raise TypeError(
-            f"model must be a NetworkModel or a TorchModel(module), got {type(model).__name__}"
-        )
+    check_model(model)
     if not isinstance(clients, Mapping | Engine):
         raise TypeError(
             f"clients must map labels to (X, y), or be an engine; got {type(clients).__name__}"

@@ -9,7 +9,7 @@ from typing import Any
 from fmlm._extras import needs_extra
 from fmlm.federated.engine import Message, Refusal
 from fmlm.federated.limits import Limits
-from fmlm.federated.site import Site
+from fmlm.fedopt.site import TrainingSite
 from fmlm.flower.wire import ACTION, pack, unpack
 
 with needs_extra("flower"):
@@ -26,10 +26,7 @@ def _answer(envelope: Envelope, context: Context) -> Envelope:
     try:
         request = unpack(envelope.content)
         site = _load(context.node_config)
-        if request["task"] == "train":
-            reply = _train(site, request)
-        else:
-            reply = site(request, context.node_config.get("threads"))  # type: ignore[arg-type]
+        reply = site(request, context.node_config.get("threads"))  # type: ignore[arg-type]
     except Refusal as refusal:
         getLogger("flwr").error("Refused: %s", refusal)
         reply = {"error": f"refused: {refusal}"}
@@ -40,7 +37,7 @@ def _answer(envelope: Envelope, context: Context) -> Envelope:
     return Envelope(pack(reply), reply_to=envelope)
 
 
-def _load(config: Mapping[str, Any]) -> Site:
+def _load(config: Mapping[str, Any]) -> TrainingSite:
     # A file, because a module of the same name in the app's bundle would be imported first.
     file, _, function = str(config.get("loader", "")).rpartition(":")
     if not Path(file).is_absolute():
@@ -49,16 +46,4 @@ def _load(config: Mapping[str, Any]) -> Site:
         config.get("rows-per-weight", Limits.rows_per_weight),
         config.get("rows-apart", Limits.rows_apart),
     )
-    return Site.holding(runpy.run_path(file)[function](), limits)
-
-
-def _train(site: Site, request: Message) -> Message:
-    """A FedOpt client's round, on the rows as the coordinator scales them."""
-    from fmlm.fedopt import Client, NetworkModel
-
-    architecture, dataset, inputs, targets = site.admit(request)
-    if dataset.weight is not None:
-        raise Refusal("FedOpt takes no sample weights")
-    model = NetworkModel(architecture.widths, (*architecture.activations, "identity")[0])
-    X, y = (dataset.X - inputs.center) * inputs.gain, (dataset.y - targets.center) * targets.gain
-    return Client(model, X, y)(request)
+    return TrainingSite.holding(runpy.run_path(file)[function](), limits)

@@ -9,7 +9,6 @@ from fmlm import fedopt
 from fmlm._extras import needs_extra
 from fmlm.estimators import LMRegressor, MultiDatasetRegressor
 from fmlm.flower.engine import FlowerSites
-from fmlm.flower.rounds import fit_by_rounds
 from fmlm.sharing import PartialPooling, RandomMasks
 from fmlm.storage import save
 
@@ -62,11 +61,12 @@ def _train(
         ).fit_sites(sites, checkpoint)
     rate = [config["server_rate"]] if config.get("server_rate") else []
     options = {"rounds": 100, **_among(config, _OF_ROUNDS)}
-    return fit_by_rounds(
+    return fedopt.fit_regressor(
         sites,
         hidden,
         seed=seed,
         checkpoint=checkpoint,
+        checkpoint_seconds=0,
         server=_SERVERS[method](*rate),
         callback=lambda run: log("round %d: loss %.6g", *run.history[-1][:2]),
         **options,

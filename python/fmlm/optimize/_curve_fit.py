@@ -148,10 +148,10 @@ def curve_fit(
             reason = f"Number of calls to function has reached maxfev = {limit}."
         raise RuntimeError(f"Optimal parameters not found: {reason}")
     covariance = solution.covariance
-    if covariance is None:
+    if covariance is None or (limits is not None and np.isinf(covariance).any()):
         from scipy.optimize import OptimizeWarning
 
-        covariance = np.full((n, n), np.inf)
+        covariance = np.full((n, n), np.inf) if covariance is None else covariance
         warnings.warn(
             "Covariance of the parameters could not be estimated", OptimizeWarning, stacklevel=2
         )

@@ -21,6 +21,11 @@ from fmlm.optimize._settings import (
 )
 from fmlm.optimize._solution import MESSAGES
 
+_MESSAGES = MESSAGES | {
+    -4: "The row's data, its start or the model there is not finite, or its sigma has a zero. "
+    "nan_policy='omit' leaves out the points that are NaN."
+}
+
 
 @dataclass(frozen=True)
 class CurveFits:
@@ -63,7 +68,7 @@ class CurveFits:
 
     def message(self, index: Any) -> str:
         """Why one fit ended."""
-        return MESSAGES[int(self.status[index])]
+        return _MESSAGES[int(self.status[index])]
 
 
 def curve_fit_many(

@@ -1,6 +1,6 @@
 """Runs one fit in the core, and names its outcomes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +69,7 @@ def solve(
     if workers is None:
         fields = _core.fit_residuals(function, *data, monitor, None, thread_count)
     else:
-        with prefetching(function, workers) as cache:
+        with prefetching(function, workers, len(start)) as cache:
             cached = Call(cache, function.arguments, function.spread)
             fields = _core.fit_residuals(cached, *data, monitor, cache.fetch, thread_count)
     solution = Solution._make(fields)
@@ -97,4 +97,6 @@ def needs_scipy(tr_solver: str | None, tr_options: Any, jac_sparsity: Any) -> bo
     """Whether the options ask for sparse or iterative linear algebra."""
     if tr_solver not in (None, "exact", "lsmr"):
         raise ValueError("`tr_solver` must be None, 'exact' or 'lsmr'.")
+    if tr_options is not None and not isinstance(tr_options, Mapping):
+        raise TypeError(f"`tr_options` must be a dict, got {type(tr_options).__name__}.")
     return tr_solver == "lsmr" or jac_sparsity is not None or bool(tr_options)

@@ -32,14 +32,15 @@ class Prefetched:
 
 
 @contextmanager
-def prefetching(call: Call, workers: Any) -> Iterator[Prefetched]:
+def prefetching(call: Call, workers: Any, n: int) -> Iterator[Prefetched]:
     """`workers` is a map-like callable, or a number of processes with -1 for all cores."""
     if callable(workers) or workers == 1:
         yield Prefetched(call, workers if callable(workers) else map)
         return
     from multiprocessing import Pool
 
-    with Pool(None if workers == -1 else operator.index(workers)) as pool:
+    # A Jacobian takes at most two points for each of the n parameters.
+    with Pool(None if workers == -1 else min(operator.index(workers), 2 * n)) as pool:
         yield Prefetched(call, pool.map)
 
 

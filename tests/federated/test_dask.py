@@ -137,7 +137,7 @@ def test_sites_that_fail_or_hang_are_named(client, tmp_path):
     with pytest.raises(SiteError, match="site 'south' raised FileNotFoundError"):
         regressor().fit_sites(DaskSites(client, DATA | {"south": missing}))
     X, y = DATA["west"]
-    with pytest.raises(SiteError, match="site 'west' refused: y has NaN"):
+    with pytest.raises(SiteError, match="site 'west' refused: y contains NaN"):
         regressor().fit_sites(DaskSites(client, DATA | {"west": (X, y * np.nan)}))
     with pytest.raises(SiteError, match=r"site 'a' did not answer within 0.3 s"):
         regressor().fit_sites(DaskSites(client, {"a": partial(time.sleep, 2)}, timeout=0.3))

@@ -77,7 +77,7 @@ def test_a_federation_learns_with_the_same_bits_on_any_threads():
 
 def test_divergence_is_an_error_that_names_its_causes():
     X = np.random.default_rng(0).normal(size=(500, 2)) * 1e4
-    with pytest.raises(fedopt.RoundError, match="too high a client rate"):
+    with pytest.raises(fedopt.RoundError, match="lower client_rate, or scale"):
         fedopt.run(fedopt.NetworkModel((2, 1)), {"a": (X, X[:, 0])}, rounds=3)
 
 

@@ -21,6 +21,11 @@ def test_it_is_a_run_on_rows_that_are_standardised_together(tmp_path):
     np.testing.assert_allclose(fmlm.load(tmp_path / "model").predict(X), expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("width", [4, 30, 300])
+def test_the_default_rate_suits_any_width(width):
+    assert fedopt.fit_regressor(SITES, (width,), rounds=100, epochs=3).score(X, Y) > 0.9
+
+
 def test_bad_sites_are_named():
     with pytest.raises(fmlm.federated.SiteError, match="site 'c' refused: y contains NaN"):
         fedopt.fit_regressor(SITES | {"c": (X, Y * np.nan)}, rounds=1)

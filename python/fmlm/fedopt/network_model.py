@@ -47,7 +47,7 @@ class NetworkModel:
         if shape.size > MAX_WEIGHTS:
             raise ValueError(f"{shape} has {shape.size:,} weights; the limit is {MAX_WEIGHTS:,}")
         generator = np.random.default_rng(_checks.integer("seed", seed, least=0))
-        self.initial_weights = shape.initial_weights(generator).astype(np.float32)
+        self.initial_weights = shape.initial_weights(generator, for_sgd=True).astype(np.float32)
         self.n_trained = shape.size
         self.description = f"{shape} {activation} from seed {seed} under {loss}"
 

@@ -55,6 +55,7 @@ def fit_regressor(
         As in `LMRegressor`.
     rounds, seed, **options
         As in `run`, but for ``validation``. The losses that a ``callback`` sees are standardised.
+        ``client_rate`` is by default 1 over the widest layer, up to 0.1, which keeps SGD stable.
 
     Examples
     --------
@@ -76,6 +77,7 @@ def fit_regressor(
         task, start = model._setup()(labels, summaries, rng)
         context = {"the sites' checksums": met.checksums, "the columns": met.input_names}
         options["context"] = {**context, **(options.get("context") or {})}
+        options.setdefault("client_rate", min(0.1, 1 / max(task.architecture.widths[:-1])))
         result = run(
             NetworkModel(task.architecture.widths, activation, seed=seed),
             _Clients(engine, met.headers(task)[0]),

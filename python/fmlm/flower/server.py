@@ -61,6 +61,8 @@ def _train(
         ).fit_sites(sites, checkpoint)
     rate = [config["server_rate"]] if config.get("server_rate") else []
     options = {"rounds": 100, **_among(config, _OF_ROUNDS)}
+    if not options.get("client_rate"):
+        options.pop("client_rate", None)
     return fedopt.fit_regressor(
         sites,
         hidden,

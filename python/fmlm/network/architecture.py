@@ -52,20 +52,20 @@ class Architecture:
             start += rows * units
         return layers
 
-    def initial_weights(self, rng: np.random.Generator) -> Array:
+    def initial_weights(self, rng: np.random.Generator, for_sgd: bool = False) -> Array:
         """Draw weights for standardised inputs, after Nguyen and Widrow.
 
         Each hidden unit gets a random direction and a bias that puts its bend among the data. The
         more units there are for each dimension, the sharper they are made. On a single input they
         are evenly spaced, and sharp enough to follow a quick wave before the evidence takes it for
-        noise. The outputs start near zero, so that the first step is close to a linear fit on
-        random features.
+        noise; SGD would diverge on those. The outputs start near zero, so that the first step is
+        close to a linear fit on random features.
         """
         weights = np.empty(self.size)
         *hidden, output = self.split(weights)
         for depth, (layer, activation) in enumerate(zip(hidden, self.activations, strict=True)):
             inputs, units = layer.shape[0] - 1, layer.shape[1]
-            on_a_line = depth == 0 and inputs == 1
+            on_a_line = depth == 0 and inputs == 1 and not for_sgd
             sharpest = 7 if on_a_line else 1.5
             length = min(0.45 * units ** (1 / inputs), sharpest) if depth == 0 else 1.2
             if activation == "logistic":

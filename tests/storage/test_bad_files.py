@@ -109,15 +109,17 @@ def test_a_small_file_cannot_ask_for_much_memory(load, content):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("state", [{"pos": 10**9}, {"key": [0] * 624}])
-def test_an_impossible_generator(load, tmp_path, state):
+@pytest.mark.parametrize("fault", ["position", "zeros"])
+def test_an_impossible_generator(load, tmp_path, fault):
     model = fmlm.LMRegressor(max_iter=1, random_state=np.random.RandomState(0)).fit(X, X)
-    model.random_state.set_state(
-        {"bit_generator": "MT19937", "state": {"key": [1] * 624, "pos": 0} | state}
-    )
+    state = {"key": [int(fault != "zeros")] * 624, "pos": 7}
+    model.random_state.set_state({"bit_generator": "MT19937", "state": state})
     fmlm.save(model, tmp_path / "model")
+    tree, arrays = parse((tmp_path / "model").read_bytes())
+    if fault == "position":
+        tree = json.dumps(tree).replace('["pos", 7]', '["pos", 1000000000]').encode()
     with pytest.raises(ValueError, match="random_state is"):
-        load((tmp_path / "model").read_bytes())
+        load(assemble(tree, arrays))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

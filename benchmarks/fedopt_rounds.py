@@ -8,17 +8,17 @@ round is one request to every site and its replies; bytes are those of the value
 
 import sys
 import warnings
-from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 import fmlm
 from benchmarks.data import site_table
+from benchmarks.engines import Metered
 from benchmarks.sites import split
-from fmlm import _core, fedopt
-from fmlm.federated.datasets import Dataset, LocalSites
-from fmlm.federated.fit import fit
+from fmlm import fedopt
+from fmlm.federated import Site, ThreadEngine
 
 HIDDEN = 30
 ROWS_A_SITE = 4000
@@ -35,57 +35,6 @@ SERVERS = {
 RUNGS = ((None, 40), (6, 200), (2, 1500))
 
 
-def key(request):
-    return request.weights.tobytes(), request.terms.output_weights.tobytes(), request.terms.single
-
-
-class CountedSites:
-    """Rows in this process, reached as remote ones are, with a count of what would travel.
-
-    With ``batches``, one round asks for the loss at several trial steps and the curvature at the
-    likeliest. Without, each trial and each curvature is a round.
-    """
-
-    def __init__(self, sites, batches):
-        self._sites, self.labels, self._batches = sites, sites.labels, batches
-        self._losses, self._curvatures = {}, {}
-        self.rounds = self.bytes = 0
-
-    def summarize(self):
-        return self._sites.summarize()  # the scaling, which every method is given
-
-    def connect(self, task, team):
-        self._local = self._sites.connect(task, team)
-        return _core.RemoteSites(task.sharing, self, self._batches)
-
-    def anticipate(self, requests):
-        self._losses = {key(each): self._local.evaluate(each) for each in requests}
-        self._curvatures = {key(each): self._local.curvature(each) for each in requests[:1]}
-        replies = (*self._losses.values(), *self._curvatures.values())
-        self._counted([each.weights for each in requests], [x for reply in replies for x in reply])
-
-    def evaluate(self, request):
-        return self._losses.get(key(request)) or self._counted(
-            [request.weights], self._local.evaluate(request)
-        )
-
-    def curvature(self, request):
-        return self._curvatures.get(key(request)) or self._counted(
-            [request.weights], self._local.curvature(request)
-        )
-
-    def local_steps(self, task, requests, team):
-        replies = list(self._sites.local_steps(task, requests, team))
-        sent = [array for each in requests for array in (each.weights, each.penalties)]
-        self._counted(sent, [each.steps for each in replies])
-        return replies
-
-    def _counted(self, sent, received):
-        self.rounds += 1
-        self.bytes += sum(array.nbytes for array in (*sent, *received))
-        return received
-
-
 class Comparison:
     """One table's split. Each method gives a trace: rows of rounds, bytes and test error."""
 
@@ -94,26 +43,30 @@ class Comparison:
         train, test = split(sites, ROWS_A_SITE, seed=0)
         labels = np.unique(sites).tolist()
         own = [train[sites[train] == label] for label in labels]
-        self.sites = LocalSites(labels, [Dataset(X[rows], y[rows, None]) for rows in own])
+        self.sites = {
+            label: Site(X[rows], y[rows]) for label, rows in zip(labels, own, strict=True)
+        }
         self.model = fedopt.NetworkModel((X.shape[1], HIDDEN, 1))
 
         everything = [np.ones(shape) for shape in self.model.architecture.shapes]
-        estimator = fmlm.MultiDatasetRegressor(
-            hidden_layer_sizes=(HIDDEN,),
+        self.estimator = partial(
+            fmlm.MultiDatasetRegressor,
+            (HIDDEN,),
             sharing=dict.fromkeys(labels, everything),
-            max_iter=MOST_EPOCHS,
-            curvature="exact",
+            tol=0,
+            random_state=0,
         )
-        setup = estimator._sharing_setup()
-        self.task, self.start = setup(labels, self.sites.summarize(), np.random.default_rng(0))
-        self.model.initial_weights = self._network(self.start).astype(np.float32)
+        (start,) = (
+            self.estimator(max_iter=0).fit_sites(self.sites)._state.fits
+        )  # weights and scaling
+        self.model.initial_weights = start.snapshot.weights.astype(np.float32)
 
         places = np.searchsorted(labels, sites)
         center, scale = (
-            np.array([getattr(each, part)[0] for each in self.task.targets])[places]
+            np.array([getattr(each, part)[0] for each in start.targets])[places]
             for part in ("center", "scale")
         )
-        X, scaled = (X - self.task.inputs.center) * self.task.inputs.gain, (y - center) / scale
+        X, scaled = (X - start.inputs.center) * start.inputs.gain, (y - center) / scale
         self.clients = {site: (X[rows], scaled[rows]) for site, rows in enumerate(own)}
         self.test = X[test].astype(np.float32), scaled[test], scale[test] / y[test].std()
 
@@ -122,14 +75,17 @@ class Comparison:
         X, y, scale = self.test
         return np.sqrt(np.mean(((self.model.predict(weights, X) - y) * scale) ** 2))
 
-    def lm(self, method, batches=False):
-        sites, trace = CountedSites(self.sites, batches), []
+    def lm(self, method, slow=False):
+        trace = []
 
         def watch(epoch):
-            trace.append((sites.rounds, sites.bytes, self.error(self._network(epoch.snapshot))))
+            trace.append(
+                (sites.exchanges, sites.down + sites.up, self.error(epoch.snapshot.weights))
+            )
 
-        task = replace(self.task, options=replace(self.task.options, tol=0))
-        fit(sites, task, self.start, method=method, threads=1, watchers=[watch])
+        with ThreadEngine(self.sites) as engine:
+            sites = Metered(engine, slow)
+            self.estimator(method=method, max_iter=MOST_EPOCHS, callback=watch).fit_sites(sites)
         return np.array(trace)
 
     def sgd(self, settings, rounds, goal):
@@ -166,9 +122,6 @@ class Comparison:
             ranking = sorted(ranking[:count], key=lambda k: traces[k][:, 2].min())
         return [(settings[k], trace) for k, trace in traces.items()]
 
-    def _network(self, snapshot):
-        return self.task.sharing.networks(snapshot.weights)[0]
-
 
 def cell(runs, target):
     """The fewest rounds in which any of the runs reached the target, and the bytes until then."""
@@ -184,11 +137,11 @@ def cell(runs, target):
 def main():
     for name in sys.argv[1:] or ("gas_turbine", "beijing_air"):
         comparison = Comparison(name)
-        joint = comparison.lm("joint", batches=True)
+        joint = comparison.lm("joint", slow=True)
         targets = [joint[-1, 2] * (1 + margin) for margin in MARGINS]
         methods = {
-            "joint LM": [(None, joint)],
-            "joint LM, one trial a round": [(None, comparison.lm("joint"))],
+            "joint LM, as on Flower": [(None, joint)],
+            "joint LM, as on Dask": [(None, comparison.lm("joint"))],
             "averaged step": [(None, comparison.lm("average"))],
         }
         for method, servers in SERVERS.items():

@@ -16,6 +16,7 @@ from benchmarks import data
 from benchmarks.networks.pages import figures, geometric_mean
 
 TABLES = [name for name in data.TABLES if name != "sarcos"]
+SIZES = {"40 training rows": 40, "200": 200, "80% of the rows": 0.8}
 
 
 def standardizing(seed, **parameters):
@@ -39,8 +40,10 @@ CLASSIFIERS = {
 }
 
 
-def splits(X, y):
-    return enumerate(train_test_split(X, y, test_size=0.2, random_state=seed) for seed in range(5))
+def splits(X, y, size=0.8):
+    return enumerate(
+        train_test_split(X, y, train_size=size, random_state=seed) for seed in range(5)
+    )
 
 
 @pytest.mark.parametrize("model", REGRESSORS)
@@ -57,14 +60,16 @@ def test_regression(once, table, model):
     )
 
 
-@pytest.mark.parametrize("table", ["kin8nm", "power_plant"])
-def test_coverage(once, table):
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("table", TABLES)
+def test_coverage(once, table, size):
     def covered(seed, X, X_test, y, y_test):
         model = fmlm.LMRegressor(uncertainty=True, random_state=seed).fit(X, y)
         mean, deviation = model.predict(X_test, return_std=True)
-        return np.mean(np.abs(y_test[:, 0] - mean) < 1.6449 * deviation)
+        return np.mean(np.abs(y_test.reshape(mean.shape) - mean) < 1.6449 * deviation)
 
-    once(lambda: {"shares": [covered(seed, *split) for seed, split in splits(*data.table(table))]})
+    cases = splits(*data.table(table), SIZES[size])
+    once(lambda: {"shares": [covered(seed, *split) for seed, split in cases]})
 
 
 @pytest.mark.parametrize("model", CLASSIFIERS)
@@ -96,9 +101,13 @@ def report(records):
         [*table, ["**geometric mean**", *[""] * 4, f"**{geometric_mean(ratios):.3f}**"]],
     )
 
-    coverage = records[records.test == "coverage"].itertuples()
-    rows = [[run.table, *(f"{f(run.shares):.1%}" for f in (np.mean, min, max))] for run in coverage]
-    yield "coverage", [["Table", "Mean", "Lowest", "Highest"], *rows]
+    shares = records[records.test == "coverage"].set_index(["table", "size"]).shares
+    spread = "{:.0%} ({:.0%} to {:.0%})".format
+    rows = [
+        [name, *(spread(*(f(shares[name, size]) for f in (np.mean, min, max))) for size in SIZES)]
+        for name in TABLES
+    ]
+    yield "coverage", [["Table", *SIZES], *rows]
 
     scores = records[records.test == "classification"].pivot(
         index="table", columns="model", values="score"

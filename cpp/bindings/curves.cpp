@@ -122,9 +122,9 @@ py::tuple fit_residuals(py::handle function, py::handle jacobian, const Array& s
 }
 
 // A table with one row for each fit, or one for all.
-class Rows {
+class PerFit {
  public:
-  explicit Rows(const Array& array)
+  explicit PerFit(const Array& array)
       : data_(array.data()), width_(array.shape(1)), stride_(array.shape(0) > 1 ? width_ : 0) {}
   Eigen::Map<const Vector> operator[](Index row) const { return {data_ + row * stride_, width_}; }
 
@@ -165,8 +165,8 @@ py::tuple fit_rows(py::handle function, py::handle jacobian, const Array& target
     worker.model.poll = [&team, index] { team.poll(index); };
   }
 
-  const auto fit_row = [&, target = Rows(targets), start = Rows(starts), low = Rows(lower),
-                        high = Rows(upper), weight = Rows(weights)](Index row, Worker& worker) {
+  const auto fit_row = [&, target = PerFit(targets), start = PerFit(starts), low = PerFit(lower),
+                        high = PerFit(upper), weight = PerFit(weights)](Index row, Worker& worker) {
     Fit& fit = worker.fit ? *worker.fit : worker.fit.emplace(worker.model, settings, worker.alone);
     if (x_per_row) worker.model.select_row(row);
     fit.observations.target = target[row];

@@ -31,3 +31,14 @@ def test_rows_from_a_corner_do_not_spoil_the_rest(earlier, box):
     drift = 0.03 * np.sin(12 * X[:, 0])  # as in a station's first days
     model = copy.deepcopy(earlier).add_dataset(X, y + drift, "new")
     assert model.score(*measure(500, 2), "new") > 0.95
+
+
+def test_much_noise_is_not_taken_for_a_larger_scale(earlier):
+    X, y = measure(200, 1)
+    y += 5 * np.random.default_rng(2).normal(size=200)
+    assert copy.deepcopy(earlier).add_dataset(X, y, "new").score(*measure(500, 2), "new") > 0.8
+
+
+def test_new_units_reach_inputs_that_the_network_never_saw(earlier):
+    model = copy.deepcopy(earlier).add_dataset(*measure(150, 1, box=(10, 14)), "new", new_units=6)
+    assert model.score(*measure(500, 2, box=(10, 14)), "new") > 0.97

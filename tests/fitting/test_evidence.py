@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_diabetes
 
 from fmlm import LMClassifier, LMRegressor
 from fmlm.federated.datasets import Dataset
@@ -34,11 +35,12 @@ RNG = np.random.default_rng(2)
 DRAWN = RNG.integers(120, size=120)
 
 
-@pytest.mark.parametrize("copies", [2, 3])
+@pytest.mark.parametrize("copies", [2, 3, 12])
 def test_copies_and_equal_weights_leave_the_model_as_it_was(copies):
     expected = fitted(X, Y).predict(TEST[0], return_std=True)
     for data in ((np.tile(X, (copies, 1)), np.tile(Y, copies)), (X, Y, np.full(120, copies))):
-        np.testing.assert_allclose(fitted(*data).predict(TEST[0], True), expected, atol=0.05)
+        difference = np.subtract(fitted(*data).predict(TEST[0], return_std=True), expected)
+        assert np.sqrt(np.mean(difference**2, axis=1)).max() < 0.04  # a fifth of the noise
 
 
 @pytest.mark.parametrize(
@@ -112,3 +114,30 @@ def test_a_linear_fit_goes_on_until_the_evidence_has_settled():
     model = LMRegressor((), random_state=0).fit(inputs, noise)
     assert model.n_effective_weights_ < 15
     assert model.predict(rng.normal(size=(1000, 30))).std() < 0.4
+
+
+@pytest.mark.parametrize("alpha", ["auto", 0])
+@pytest.mark.parametrize("seed", range(3))
+def test_error_bars_after_early_stopping_are_of_the_errors_size(alpha, seed):
+    inputs, targets = load_diabetes(return_X_y=True)
+    model = LMRegressor(alpha=alpha, early_stopping=True, uncertainty=True, random_state=seed)
+    mean, deviation = model.fit(inputs[:300], targets[:300]).predict(inputs[300:], True)
+    assert 0.7 < deviation.mean() / np.std(mean - targets[300:]) < 2.5
+
+
+@pytest.mark.parametrize("estimator", [LMRegressor, LMClassifier])
+def test_survey_weights_on_discrete_inputs_are_relative(estimator):
+    rng = np.random.default_rng(0)
+    answers, weights = rng.integers(2, size=(600, 7)), rng.integers(50, 200, 600)
+    targets = answers @ rng.normal(size=7) + rng.normal(size=600)
+    targets = targets if estimator is LMRegressor else targets > np.median(targets)
+    whole, scaled = (
+        estimator(random_state=0).fit(answers, targets, each) for each in (weights, weights / 77)
+    )
+    assert whole.n_effective_weights_ == pytest.approx(scaled.n_effective_weights_, rel=0.1)
+
+
+def test_a_lookup_table_that_is_seen_often_is_learned():
+    cells = np.array([(i, j) for i in range(6) for j in range(6)]).repeat(12, axis=0)
+    values = np.random.default_rng(0).normal(size=(6, 6))[*cells.T]
+    assert fitted(cells, values).score(cells, values) > 0.99

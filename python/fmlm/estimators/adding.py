@@ -13,8 +13,6 @@ from fmlm.network import Architecture, Array, Moments, Network, Scaling
 from fmlm.sharing import Links
 from fmlm.sharing.pooling import scaling_near, typical_scaling
 
-_SAMPLE_ROWS = 2000
-
 
 def added(
     first: Fit,
@@ -31,17 +29,20 @@ def added(
     architecture = replace(first.architecture, widths=(*before, last_hidden + new_units, outputs))
     check_size(architecture, summary.rows, 1, None)
 
-    sample = slice(None, None, len(dataset) // _SAMPLE_ROWS + 1)
-    rows = sample if dataset.index is None else dataset.index[sample]
-    frozen = _frozen_network(first, dataset.X[rows], dataset.y[rows])
+    X, y = dataset.sample()
+    frozen = _frozen_network(first, X, y)
     links = _links(frozen, architecture)
     weights = architecture.initial_weights(rng)
     architecture.split(weights)[-1][:] = 0
+    inputs = frozen.inputs.extended(summary.inputs)
+    # New units in the first layer bend among the new rows, wherever those lie.
+    layer = architecture.split(weights)[0]
+    layer[-1] -= (summary.inputs.mean - inputs.center) * inputs.gain @ layer[:-1]
     task = Task(
         architecture,
         links,
-        frozen.inputs.extended(summary.inputs),
-        [_target_scaling(frozen, dataset.X[rows], summary.targets)],
+        inputs,
+        [_target_scaling(frozen, X, y, summary.targets)],
         [replace(summary, observations=_observations(summary, frozen.inputs))],
         options,
     )
@@ -66,7 +67,7 @@ def _links(frozen: Network, wider: Architecture) -> Links:
     return Links(np.zeros_like(own)[None], own[None], base)
 
 
-def _target_scaling(frozen: Network, X: Array, targets: Moments) -> Scaling:
+def _target_scaling(frozen: Network, X: Array, y: Array, targets: Moments) -> Scaling:
     """The earlier datasets' scaling, unless the new one is at another level or scale.
 
     A station's first days have a level of their own and little spread, but so do the network's
@@ -76,7 +77,12 @@ def _target_scaling(frozen: Network, X: Array, targets: Moments) -> Scaling:
     predicted = (frozen.predict(X, 1) - typical.center) * typical.gain
     own = targets.deviation
     narrow = (typical.scale * predicted.var(axis=0) / 2 < own) & (own < typical.scale)
-    squares = targets.weight * np.where(narrow, typical.scale, own) ** 2
+    # What a dataset's spread does not owe to a steeper response, it owes to noise.
+    response = np.mean((predicted - predicted.mean(axis=0)) * y, axis=0) * typical.gain
+    noisy = (own > typical.scale) & (
+        np.abs(response - predicted.var(axis=0)) < 0.8 * predicted.var(axis=0)
+    )
+    squares = targets.weight * np.where(narrow | noisy, typical.scale, own) ** 2
     scale = scaling_near(typical, replace(targets, squares=squares)).scale
     level = targets.mean - scale * predicted.mean(axis=0)
     return scaling_near(typical, Moments(targets.weight, level, squares))

@@ -48,6 +48,12 @@ class Dataset:
             self.index,
         )
 
+    def sample(self, most: int = 2000) -> tuple[Array, Array]:
+        """The inputs and targets of all rows, or of a fixed random draw of them."""
+        rows = np.random.default_rng(0).choice(len(self), min(most, len(self)), replace=False)
+        rows = np.sort(rows) if self.index is None else self.index[np.sort(rows)]
+        return self.X[rows], self.y[rows]
+
     def unscaled(self) -> _core.Rows:
         return self.rows(Scaling.identity(self.X.shape[1]), Scaling.identity(self.y.shape[1]))
 
@@ -56,8 +62,7 @@ class Dataset:
         if robust:
             return replace(self, y=np.clip(self.y, *self._bulk())).summarize()
         n_inputs = self.X.shape[1]
-        unscaled = self.unscaled()
-        weight, mean, squares = unscaled.moments()
+        weight, mean, squares = self.unscaled().moments()
         if not np.isfinite(squares).all():
             column = int(np.argmin(np.isfinite(squares)))
             name, column = ("X", column) if column < n_inputs else ("y", column - n_inputs)
@@ -70,7 +75,7 @@ class Dataset:
         return Summary(
             rows=len(self),
             whole_weights=whole,
-            observations=count_observations(unscaled, len(self), whole, targets),
+            observations=count_observations(self, whole, targets),
             inputs=Moments(weight, mean[:n_inputs], squares[:n_inputs]),
             targets=targets,
         )

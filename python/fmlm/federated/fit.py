@@ -1,7 +1,7 @@
 """One fit, from a task to the networks that it gives."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
 
@@ -10,6 +10,7 @@ import numpy as np
 from fmlm import _core
 from fmlm.federated.average import AveragedSteps
 from fmlm.federated.joint import JointSteps
+from fmlm.federated.laplace import find_posterior
 from fmlm.federated.monitors import EarlyStopping, Watcher, watching
 from fmlm.federated.posterior import Posterior
 from fmlm.federated.progress import Result, Snapshot
@@ -99,7 +100,7 @@ def fit(
         # Sites that take averaged steps send no curvature, and a mere count is no reason to.
         unestimated &= method == "joint" or result.kernel != "remote"
         if (uncertainty or unestimated) and stop.reason != "interrupted":
-            objective, posterior = _posterior(sites, task, snapshot, team)
+            objective, posterior = find_posterior(sites, task, snapshot, team)
     return Fit(
         list(sites.labels),
         task.architecture,
@@ -143,24 +144,3 @@ def _assess(sites: _core.Sites, task: Task, snapshot: Snapshot) -> tuple[Array, 
     spread = squares(0 * networks) if robust else task.spread
     explained = np.maximum(spread - fitted, 1e-12 * task.counts)
     return errors, np.clip(1 - (shared - fitted) / explained, 0, 1)
-
-
-def _posterior(
-    sites: Sites, task: Task, snapshot: Snapshot, team: _core.Team
-) -> tuple[_core.Objective, Posterior]:
-    exact = replace(task, options=replace(task.options, exact=True))
-    steps = JointSteps(sites, exact, replace(snapshot, single=False), team)
-    # Where there is no penalty, the least damping that the fit used stands in for one.
-    floor = 0.0 if snapshot.penalties.min() > 0 else float(snapshot.dampings.min(initial=1e-3))
-    while not (factors := steps.problem.posterior(floor)):
-        floor = max(100 * floor, 1e-12)
-        if floor > 1e12:
-            raise FloatingPointError("the curvature at the fitted weights is not finite")
-    objective = steps.objective
-    penalties = snapshot.penalties[task.groups.members] + floor
-    # The likeliest scale of the weights' covariance counts their penalty as well as the residuals,
-    # so it does not vanish when the network passes through every row.
-    residuals = task.counts.sum() * task.architecture.outputs
-    absorbed = objective.variance * objective.determined.sum()
-    scale = objective.variance + max(penalties @ snapshot.weights**2 - absorbed, 0) / residuals
-    return objective, Posterior(factors, penalties, float(scale), np.array(objective.noise))

@@ -47,6 +47,7 @@ class EarlyStopping:
     def __init__(self, sites: Sites, counts: Array, patience: int) -> None:
         self.sites, self._counts, self._patience = sites, counts, patience
         self._best: Snapshot | None = None
+        self._waited, self._penalty = 0, np.inf
         self.losses: list[float] = []
         self.verdict: _core.Stop | None = None
 
@@ -55,10 +56,17 @@ class EarlyStopping:
         sums = connection.evaluate(_core.Request(task.sharing.networks(snapshot.weights), terms))[0]
         total = self._counts.sum() * task.weight_gain
         self.losses.append(float((task.squares(sums) * task.units).sum() / total))
-        since_best = len(self.losses) - 1 - int(np.argmin(self.losses))
-        if since_best == 0:
+        is_best = int(np.argmin(self.losses)) == len(self.losses) - 1
+        if is_best:
             self._best = snapshot
-        elif since_best >= self._patience:
+        # While the evidence still doubles the penalty, the fit has yet to show what it can do.
+        penalty = snapshot.penalties[-3]  # of the output biases, which follows the common level
+        if is_best or penalty > 2 * self._penalty:
+            self._waited = 0
+        else:
+            self._waited += 1
+        self._penalty = penalty
+        if self._waited >= self._patience:
             message = (
                 f"The validation loss has not fallen below {min(self.losses):.4g} for "
                 f"n_iter_no_change={self._patience} steps; the best weights were restored."
@@ -66,8 +74,7 @@ class EarlyStopping:
             self.verdict = _core.Stop("early_stopping", message)
 
     def restore(self, last: Snapshot) -> Snapshot:
-        best = self._best or last
-        return replace(last, weights=best.weights, penalties=best.penalties)
+        return replace(last, weights=(self._best or last).weights)
 
 
 def watching(

@@ -105,10 +105,13 @@ def _convert(table: Any, name: str, gap: float) -> Array:
         raise TableError(
             f"Cannot use {name}: expected an array of numbers or a data frame, got {kind.__name__}."
         )
-    if values.dtype.kind in "biuf" and np.ma.is_masked(table):
-        return np.where(table.mask, np.nan, values)
-    if values.dtype.kind in "biuf":
-        return values
+    if values.dtype.kind not in "biuf":
+        values = _parse_cells(values, table, name, gap)
+    return np.where(table.mask, np.nan, values) if np.ma.is_masked(table) else values
+
+
+def _parse_cells(values: Array, table: Any, name: str, gap: float) -> Array:
+    """Objects or text as floats, column by column so that an error can name one."""
     cells = values.reshape(len(values), math.prod(values.shape[1:]))
     _require_real([getattr(cell, "dtype", None) for cell in cells[:1].flat], table, name, gap)
     numbers = np.empty(cells.shape)
@@ -121,7 +124,7 @@ def _convert(table: Any, name: str, gap: float) -> Array:
             raise TableError(
                 f"Cannot use {name}, whose {_title(table, column, gap)} is not numeric: {cause}."
             ) from None
-    return np.where(np.ma.getmask(table), np.nan, numbers.reshape(values.shape))
+    return numbers.reshape(values.shape)
 
 
 def _as_array(table: Any, types: list[Any]) -> Array:

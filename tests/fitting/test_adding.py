@@ -42,3 +42,8 @@ def test_much_noise_is_not_taken_for_a_larger_scale(earlier):
 def test_new_units_reach_inputs_that_the_network_never_saw(earlier):
     model = copy.deepcopy(earlier).add_dataset(*measure(150, 1, box=(10, 14)), "new", new_units=6)
     assert model.score(*measure(500, 2, box=(10, 14)), "new") > 0.97
+
+
+def test_a_flag_is_not_a_number_of_units(earlier):
+    with pytest.raises(ValueError, match="new_units must be an integer"):
+        copy.deepcopy(earlier).add_dataset(*measure(20, 1), "new", new_units=True)

@@ -30,7 +30,6 @@ bool Fit::find_effective(const Vector& norms) {
     if (norms[j] > 0) effective_.push_back(j);
   }
   const bool on_bound =
-      bounds.lower.size() &&
       (here_.x.array() == bounds.lower.array() || here_.x.array() == bounds.upper.array()).any();
   return on_bound ? !effective_.empty() : std::ssize(effective_) == norms.size();
 }

@@ -75,16 +75,14 @@ def _target_scaling(frozen: Network, X: Array, y: Array, targets: Moments) -> Sc
     """
     typical = frozen.outputs
     predicted = (frozen.predict(X, 1) - typical.center) * typical.gain
-    own = targets.deviation
-    narrow = (typical.scale * predicted.var(axis=0) / 2 < own) & (own < typical.scale)
+    mean, variance, own = predicted.mean(axis=0), predicted.var(axis=0), targets.deviation
+    narrow = (typical.scale * variance / 2 < own) & (own < typical.scale)
     # What a dataset's spread does not owe to a steeper response, it owes to noise.
-    response = np.mean((predicted - predicted.mean(axis=0)) * y, axis=0) * typical.gain
-    noisy = (own > typical.scale) & (
-        np.abs(response - predicted.var(axis=0)) < 0.8 * predicted.var(axis=0)
-    )
+    response = np.mean((predicted - mean) * y, axis=0) * typical.gain
+    noisy = (own > typical.scale) & (np.abs(response - variance) < 0.8 * variance)
     squares = targets.weight * np.where(narrow | noisy, typical.scale, own) ** 2
     scale = scaling_near(typical, replace(targets, squares=squares)).scale
-    level = targets.mean - scale * predicted.mean(axis=0)
+    level = targets.mean - scale * mean
     return scaling_near(typical, Moments(targets.weight, level, squares))
 
 

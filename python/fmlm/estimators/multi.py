@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.metrics import r2_score
 
-from fmlm import _checks
 from fmlm._tables import read_matrix
 from fmlm._threads import thread_count
 from fmlm.estimators.adding import added
@@ -23,6 +22,7 @@ from fmlm.estimators.labels import (
     table_width,
     take_column,
 )
+from fmlm.estimators.parameters import is_count
 from fmlm.estimators.remote import fit_sites
 from fmlm.estimators.single import Regression, drop_single_output
 from fmlm.federated.datasets import Dataset, LocalSites
@@ -155,7 +155,8 @@ class MultiDatasetRegressor(Regression):
         ``new_units`` hidden units of its own in the last hidden layer.
         """
         self._require_targets(y)
-        new_units = _checks.integer("new_units", new_units, least=0)
+        if not is_count(new_units, 0):
+            raise ValueError(f"new_units must be an integer of at least 0, got {new_units!r}")
         inputs, groups, _ = self._read(X, dataset, known=True)
         if len(groups) > 1:
             raise ValueError(
@@ -170,7 +171,7 @@ class MultiDatasetRegressor(Regression):
         fit = self._train(
             LocalSites([label], [rows], self._robust),
             lambda _, summaries, rng: added(
-                state.fits[0], rows, summaries[0], new_units, self._options(), rng
+                state.fits[0], rows, summaries[0], int(new_units), self._options(), rng
             ),
         )
         self._keep(replace(state, fits=[*state.fits, fit]))

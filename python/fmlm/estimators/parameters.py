@@ -13,7 +13,7 @@ from fmlm.sharing import PartialPooling, RandomMasks
 Rule = tuple[Callable[[Any], Any], str]
 
 
-def _is_count(value: Any, least: int = 1) -> bool:
+def is_count(value: Any, least: int = 1) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
@@ -37,7 +37,7 @@ _FLAG: Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
 _AMOUNT: Rule = (_is_amount, "a number of at least 0")
 _RULES: dict[str, Rule] = {
     "hidden_layer_sizes": (
-        lambda v: all(_is_count(n) and n < 2**31 for n in layer_sizes(v)),
+        lambda v: all(is_count(n) and n < 2**31 for n in layer_sizes(v)),
         "a sequence of positive integers",
     ),
     "activation": _one_of(*ACTIVATIONS),
@@ -45,21 +45,21 @@ _RULES: dict[str, Rule] = {
     "alpha": (lambda v: _is_amount(v) or str(v) == "auto", "'auto' or a number of at least 0"),
     "goal": _AMOUNT,
     "tol": _AMOUNT,
-    "max_iter": (lambda v: _is_count(v, 0), "an integer of at least 0"),
+    "max_iter": (lambda v: is_count(v, 0), "an integer of at least 0"),
     "max_time": (
         lambda v: v is None or (_is_amount(v, np.inf) and v > 0),
         "None or seconds",
     ),
     "early_stopping": _FLAG,
     "validation_fraction": (lambda v: _is_amount(v) and 0 < v < 1, "a number between 0 and 1"),
-    "n_iter_no_change": (_is_count, "a positive integer"),
+    "n_iter_no_change": (is_count, "a positive integer"),
     "uncertainty": _FLAG,
     "curvature": _one_of("auto", "exact"),
     "warm_start": _FLAG,
     "random_state": (
         lambda v: (
             v is None
-            or _is_count(v, 0)
+            or is_count(v, 0)
             or isinstance(v, np.random.RandomState | np.random.Generator)
         ),
         "None, an integer of at least 0 or a NumPy generator",

@@ -48,10 +48,10 @@ class Dataset:
             self.index,
         )
 
-    def sample(self, most: int = 2000) -> tuple[Array, Array]:
-        """The inputs and targets of all rows, or of a fixed random draw of them."""
-        rows = np.random.default_rng(0).choice(len(self), min(most, len(self)), replace=False)
-        rows = np.sort(rows) if self.index is None else self.index[np.sort(rows)]
+    def sample(self) -> tuple[Array, Array]:
+        """The inputs and targets of all rows, or of a fixed random draw of 2,000."""
+        drawn = np.sort(np.random.default_rng(0).choice(len(self), min(len(self), 2000), False))
+        rows = drawn if self.index is None else self.index[drawn]
         return self.X[rows], self.y[rows]
 
     def unscaled(self) -> _core.Rows:

@@ -15,7 +15,10 @@ import pytest
 
 import fmlm
 
-KEPT = sorted(Path(__file__).with_name("format_1").glob("*.fmlm"))
+KEPT = [
+    Path(__file__).with_name("released") / f"{name}.fmlm"
+    for name in ("classifier", "multi", "regressor")
+]
 GOOD = KEPT[-1].read_bytes()
 X = np.random.default_rng(0).normal(size=(30, 2))
 

@@ -45,7 +45,7 @@ def time_fmlm(writers, width, rounds, folder):
         fedopt.TorchModel(Cnn(width)),
         Writers(writers.counts, lambda name: seen.append(name) or writers[name]),
         rounds=rounds,
-        checkpoint=folder / "checkpoint.npz",
+        checkpoint=folder / "checkpoint",
         callback=note,
     )
     return ends, cohorts

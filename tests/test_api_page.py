@@ -25,8 +25,8 @@ def public_names(module):
             continue
         yield f"{module.__name__}.{name}", value
         if hasattr(value, "get_params"):
-            for method, function in inspect.getmembers(value, inspect.isfunction):
-                if function.__module__.startswith("fmlm") and not method.startswith("_"):
+            for method, function in inspect.getmembers(value, inspect.isroutine):
+                if not method.startswith("_") and function.__module__.startswith("fmlm"):
                     yield f"{name}.{method}", function
 
 

@@ -1,19 +1,20 @@
 """Runs the code in the manual, the docstrings and the examples."""
 
-import dataclasses
 import doctest
 import importlib
+import inspect
 import os
 import re
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from typing import is_typeddict
 
 import pytest
 
 import fmlm
-from fmlm.storage.files import FORMAT
+from fmlm.storage import schema
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -71,7 +72,19 @@ def test_pages(page, tmp_path):
 def test_docstrings(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     try:
-        tests = doctest.DocTestFinder().find(importlib.import_module(module))
+        found = importlib.import_module(module)
+        # Public classes call fmlm their module, so the finder passes over them.
+        classes = [
+            getattr(found, name)
+            for name in re.findall(r"@public\n(?:@.*\n)?class (\w+)", inspect.getsource(found))
+        ]
+        tests = [
+            test
+            for each in (found, *classes)
+            for test in doctest.DocTestFinder().find(
+                each, module=found if each is found else False, globs=vars(found)
+            )
+        ]
     except ModuleNotFoundError as error:
         skip_if_an_extra_is_missing(f"ModuleNotFoundError: {error}")
         raise
@@ -117,8 +130,12 @@ def test_examples(name, ranges, tmp_path):
         assert low <= float(printed[title]) <= high, title
 
 
-@pytest.mark.parametrize("record", FORMAT.records, ids=lambda record: record.__name__)
+@pytest.mark.parametrize(
+    "record",
+    [each for each in vars(schema).values() if is_typeddict(each)],
+    ids=lambda record: record.__name__,
+)
 def test_the_file_format_names_every_field(record):
     page = read(ROOT / "docs" / "file-format.md")
     (row,) = re.findall(rf"^\| `{record.__name__}` \|.*", page, re.M)
-    assert [f.name for f in dataclasses.fields(record) if f"`{f.name}`" not in row] == []
+    assert [name for name in record.__annotations__ if f"`{name}`" not in row] == []

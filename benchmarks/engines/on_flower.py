@@ -18,7 +18,7 @@ from benchmarks.data import generated
 from benchmarks.engines import gap, gas_turbine, header, in_process, row
 from fmlm import fedopt
 from fmlm.federated import Limits, Site
-from fmlm.federated.checkpoint import FORMAT
+from fmlm.storage.formats import CHECKPOINT
 
 SMALL = {"north": measurements(0.2, 0), "south": measurements(0.4, 1)}
 
@@ -94,7 +94,7 @@ def faults():
     def until_step_two(federation, name, **more):
         run, output = submit(federation, SMALL, name, **config, **more)
         checkpoint, deadline = output.with_suffix(".fmlm.checkpoint"), time.monotonic() + 600
-        while not checkpoint.exists() or len(FORMAT.read(checkpoint).snapshot.losses) < 2:
+        while not checkpoint.exists() or len(CHECKPOINT.read(checkpoint)["snapshot"]["losses"]) < 2:
             assert time.monotonic() < deadline
             time.sleep(0.2)
         return run, output

@@ -6,10 +6,11 @@ import pytest
 from benchmarks import data
 from benchmarks.networks.pages import figures
 from fmlm import PartialPooling, RandomMasks, _core
-from fmlm.estimators.starts import fresh
-from fmlm.federated.datasets import Dataset, LocalSites
-from fmlm.federated.task import Options
 from fmlm.network import Architecture
+from fmlm.network.loss import SQUARED_ERROR
+from fmlm.training.datasets import Dataset, LocalSites
+from fmlm.training.starts import fresh
+from fmlm.training.task import Options
 
 CASES = {
     "21-40-1": (21, 40, 1),
@@ -44,9 +45,10 @@ def test_rate(benchmark, case, threads):
         if "gas" in case
         else [Dataset(*data.generated(40_000, widths[0], widths[-1]))]
     )
-    sites = LocalSites(range(len(datasets)), datasets)
+    sites = LocalSites(range(len(datasets)), datasets, SQUARED_ERROR)
     task, start = fresh(
         Architecture(widths, ("tanh",) * (len(widths) - 2)),
+        SQUARED_ERROR,
         RandomMasks() if "masks" in case else PartialPooling(),
         sites.labels,
         sites.summarize(),

@@ -16,7 +16,7 @@ using ReleaseGil = py::call_guard<py::gil_scoped_release>;
 
 void bind_solver(py::module_& module);
 void bind_network(py::module_& module);
-void bind_sites(py::module_& module);
+void bind_sums(py::module_& module);
 void bind_network_problem(py::module_& module);
 void bind_curves(py::module_& module);
 void bind_sgd(py::module_& module);

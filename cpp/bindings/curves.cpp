@@ -5,9 +5,9 @@
 
 #include "bindings/bindings.hpp"
 #include "bindings/python_model.hpp"
-#include "problems/residuals/fit.hpp"
+#include "curves/fit.hpp"
 
-namespace fmlm::residuals {
+namespace fmlm::curves {
 namespace {
 
 using Array = py::array_t<double, py::array::c_style | py::array::forcecast>;
@@ -211,15 +211,15 @@ py::tuple fit_rows(py::handle function, py::handle jacobian, const Array& target
 }
 
 }  // namespace
-}  // namespace fmlm::residuals
+}  // namespace fmlm::curves
 
 namespace fmlm {
 
 void bind_curves(py::module_& module) {
-  py::register_local_exception<residuals::JacobianNotDense>(module, "JacobianNotDense",
-                                                            PyExc_ValueError);
-  module.def("fit_residuals", &residuals::fit_residuals);
-  module.def("fit_rows", &residuals::fit_rows);
+  py::register_local_exception<curves::JacobianNotDense>(module, "JacobianNotDense",
+                                                         PyExc_ValueError);
+  module.def("fit_residuals", &curves::fit_residuals);
+  module.def("fit_rows", &curves::fit_rows);
 }
 
 }  // namespace fmlm

@@ -3,7 +3,7 @@
 PYBIND11_MODULE(FMLM_MODULE, module) {
   fmlm::bind_solver(module);
   fmlm::bind_network(module);
-  fmlm::bind_sites(module);
+  fmlm::bind_sums(module);
   fmlm::bind_network_problem(module);
   fmlm::bind_curves(module);
   fmlm::bind_sgd(module);

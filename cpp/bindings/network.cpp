@@ -3,6 +3,7 @@
 
 #include "bindings/bindings.hpp"
 #include "network/inference.hpp"
+#include "network/loss.hpp"
 #include "network/repeats.hpp"
 
 namespace fmlm {
@@ -15,8 +16,8 @@ using Weights = Eigen::Ref<const Vector>;
 Table view(const std::optional<py::array>& array, Index rows, const Vector& center,
            const Vector& gain) {
   if (!array) return {};
-  const bool single = py::isinstance<py::array_t<float>>(*array);
-  if (!single && !py::isinstance<py::array_t<double>>(*array)) {
+  const bool float32 = py::isinstance<py::array_t<float>>(*array);
+  if (!float32 && !py::isinstance<py::array_t<double>>(*array)) {
     throw py::type_error("a table must be float32 or float64");
   }
   const Index item = array->itemsize();
@@ -24,7 +25,7 @@ Table view(const std::optional<py::array>& array, Index rows, const Vector& cent
       gain.size() != center.size() || array->strides(0) % item || array->strides(1) % item) {
     throw py::value_error("a table must be an aligned matrix that fits its scaling");
   }
-  return {array->data(), single, center.size(), array->strides(0) / item, array->strides(1) / item,
+  return {array->data(), float32, center.size(), array->strides(0) / item, array->strides(1) / item,
           center,        gain};
 }
 
@@ -78,10 +79,10 @@ void bind_network(py::module_& module) {
       .value("logistic", Activation::kLogistic)
       .value("relu", Activation::kRelu)
       .value("softplus", Activation::kSoftplus);
-  py::enum_<Loss>(module, "Loss")
-      .value("squared_error", Loss::kSquaredError)
-      .value("huber", Loss::kHuber)
-      .value("cross_entropy", Loss::kCrossEntropy);
+  py::class_<Loss>(module, "Loss").def("divisor", &Loss::divisor);
+  module.attr("SQUARED_ERROR") = py::cast(&squared_error(), py::return_value_policy::reference);
+  module.attr("HUBER") = py::cast(&huber(), py::return_value_policy::reference);
+  module.attr("CROSS_ENTROPY") = py::cast(&cross_entropy(), py::return_value_policy::reference);
 
   py::class_<Rows>(module, "Rows")
       .def(py::init(&make_rows), "inputs"_a, "input_center"_a, "input_gain"_a,
@@ -101,7 +102,7 @@ void bind_network(py::module_& module) {
       .def_readonly("variance", &Repeats::variance);
 
   py::class_<Architecture>(module, "Architecture")
-      .def(py::init<const std::vector<Index>&, const std::vector<Activation>&, Loss>())
+      .def(py::init<const std::vector<Index>&, const std::vector<Activation>&>())
       .def("predict",
            [](const Architecture& network, const Weights& weights, const Rows& rows, int threads,
               const Vector& center, const Vector& scale) {

@@ -1,4 +1,4 @@
-#include "problems/network_problem.hpp"
+#include "training/network_problem.hpp"
 
 #include <pybind11/eigen.h>
 #include <pybind11/stl.h>
@@ -10,33 +10,56 @@ namespace fmlm {
 void bind_network_problem(py::module_& module) {
   using namespace py::literals;
 
-  py::class_<Objective>(module, "Objective")
-      .def(py::init<Loss, Eigen::VectorXi, Vector, Vector, Index, Index, Vector, bool>(), "loss"_a,
-           "groups"_a, "penalties"_a, "ratios"_a, "inputs"_a, "offsets"_a, "counts"_a, "tuned"_a)
-      .def_readonly("penalties", &Objective::penalties)
-      .def_readonly("determined", &Objective::determined)
-      .def_readonly("variance", &Objective::variance)
-      .def_readonly("noise", &Objective::noise)
-      .def("estimate", &Objective::estimate)
-      .def("tune_penalties", &Objective::tune_penalties)
-      .def("tuned_thresholds", &Objective::tuned_thresholds)
-      .def_static("is_due", &Objective::is_due);
+  py::class_<ByGroup>(module, "ByGroup")
+      .def(py::init<const Vector&, const Vector&, double, double, double, double>(), py::kw_only(),
+           "inputs"_a, "layers"_a, "hidden_biases"_a, "output_biases"_a, "weight_offsets"_a,
+           "bias_offsets"_a)
+      .def_property_readonly("inputs",
+                             [](const ByGroup& values) -> Vector { return values.inputs(); })
+      .def_property_readonly("layers",
+                             [](const ByGroup& values) -> Vector { return values.layers(); })
+      .def_property_readonly("hidden_biases", &ByGroup::hidden_biases)
+      .def_property_readonly("output_biases", &ByGroup::output_biases)
+      .def_property_readonly("weight_offsets", &ByGroup::weight_offsets)
+      .def_property_readonly("bias_offsets", &ByGroup::bias_offsets)
+      .def_readonly("all", &ByGroup::all)
+      .def("with_values", &ByGroup::with);
+
+  py::class_<Groups>(module, "Groups")
+      .def(py::init<const Architecture&, const Sharing&>())
+      .def_property_readonly("ratios", &Groups::ratios)
+      .def("by_weight", &Groups::by_weight)
+      .def("fixed_penalties", &Groups::fixed_penalties);
+
+  py::class_<Evidence>(module, "Evidence")
+      .def(py::init<const Loss&, Groups, ByGroup, Vector, bool>(), "loss"_a, "groups"_a,
+           "penalties"_a, "counts"_a, "tuned"_a)
+      .def_property_readonly("penalties", &Evidence::penalties, py::return_value_policy::copy)
+      .def_property_readonly("gamma", &Evidence::gamma, py::return_value_policy::copy)
+      .def_property_readonly("variance", &Evidence::variance)
+      .def_property_readonly("noise", &Evidence::noise, py::return_value_policy::copy)
+      .def("estimate", &Evidence::estimate)
+      .def("tune_penalties", &Evidence::tune_penalties)
+      .def("tuned_thresholds", &Evidence::tuned_thresholds)
+      .def_static("first_penalties", &Evidence::first_penalties)
+      .def_static("is_due", &Evidence::is_due);
 
   py::class_<NetworkSettings>(module, "NetworkSettings")
-      .def(py::init<Matrix, double, double, bool, bool>(), "units"_a, "goal"_a = 0.0,
-           "negligible"_a = 0.0, "dual"_a = false, "shortcuts"_a = false);
+      .def(py::init<Vector, Matrix, double, double, bool, bool>(), "counts"_a, "units"_a,
+           "goal"_a = 0.0, "negligible"_a = 0.0, "dual"_a = false, "shortcuts"_a = false);
 
   py::class_<NetworkProblem, Problem>(module, "NetworkProblem")
-      .def(py::init([](const Architecture& network, const Sharing& sharing, Sites& sites,
-                       Team& team, const NetworkSettings& settings, const Objective& objective,
-                       const Terms& terms, const Vector& weights, int epoch) {
+      .def(py::init([](const Architecture& network, const Loss& loss, const Sharing& sharing,
+                       Sums& sums, Team& team, const NetworkSettings& settings,
+                       const NetworkProblem::Penalties& penalties, const Terms& terms,
+                       const Vector& weights, int epoch) {
              py::gil_scoped_release release;
-             return std::make_unique<NetworkProblem>(network, sharing, sites, team, settings,
-                                                     objective, terms, weights, epoch);
+             return std::make_unique<NetworkProblem>(network, loss, sharing, sums, team, settings,
+                                                     penalties, terms, weights, epoch);
            }),
-           "network"_a, "sharing"_a, "sites"_a, "team"_a, "settings"_a, "objective"_a, "terms"_a,
-           "weights"_a, "epoch"_a = 0, py::keep_alive<1, 2>(), py::keep_alive<1, 3>(),
-           py::keep_alive<1, 4>(), py::keep_alive<1, 5>())
+           "network"_a, "loss"_a, "sharing"_a, "sums"_a, "team"_a, "settings"_a, "penalties"_a,
+           "terms"_a, "weights"_a, "epoch"_a = 0, py::keep_alive<1, 2>(), py::keep_alive<1, 4>(),
+           py::keep_alive<1, 5>(), py::keep_alive<1, 6>())
       .def(
           "step",
           [](NetworkProblem& problem, double damping) -> std::optional<Vector> {
@@ -50,7 +73,7 @@ void bind_network_problem(py::module_& module) {
       .def_property_readonly("sampled", &NetworkProblem::sampled)
       // Copies, so that what Python holds does not change with the next step.
       .def_property_readonly("weights", [](const NetworkProblem& p) { return p.weights; })
-      .def_property_readonly("objective", [](const NetworkProblem& p) { return p.objective; })
+      .def_property_readonly("evidence", [](const NetworkProblem& p) { return p.evidence; })
       .def_property_readonly("terms", [](const NetworkProblem& p) { return p.next_terms; });
 }
 

@@ -3,7 +3,7 @@
 #include <complex>
 #include <string>
 
-namespace fmlm::residuals {
+namespace fmlm::curves {
 namespace {
 
 using Contiguous = py::array_t<double, py::array::c_style | py::array::forcecast>;
@@ -175,4 +175,4 @@ void PythonModel::prefetch(const Matrix& points) {
   prefetcher(Contiguous({points.cols(), points.rows()}, points.data()));
 }
 
-}  // namespace fmlm::residuals
+}  // namespace fmlm::curves

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "bindings/bindings.hpp"
-#include "problems/residuals/model.hpp"
+#include "curves/model.hpp"
 
-namespace fmlm::residuals {
+namespace fmlm::curves {
 
 // Thrown when the user's Jacobian is a sparse matrix or an operator.
 struct JacobianNotDense : std::exception {
@@ -84,4 +84,4 @@ class PythonModel final : public Model {
   py::object last_jacobian_;
 };
 
-}  // namespace fmlm::residuals
+}  // namespace fmlm::curves

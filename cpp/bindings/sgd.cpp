@@ -11,31 +11,32 @@ using namespace py::literals;
 using Floats = py::array_t<float, py::array::c_style>;
 using Indices = py::array_t<std::int64_t, py::array::c_style>;
 
-void check(const Architecture& network, const Floats& weights, const Rows& rows) {
-  const Index targets = network.loss == Loss::kCrossEntropy ? 1 : network.outputs();
+void check(const Architecture& network, const Loss& loss, const Floats& weights, const Rows& rows) {
+  const Index targets = loss.target_columns(network.outputs());
   if (weights.size() != network.weights || rows.inputs.columns != network.inputs() ||
       rows.targets.columns != targets || rows.count == 0) {
     throw py::value_error("the weights or the rows do not fit the network");
   }
 }
 
-std::pair<double, double> descend_in_place(const Architecture& network, Floats weights,
-                                           const Rows& rows, Index batch_size, double rate) {
-  check(network, weights, rows);
+std::pair<double, double> descend_in_place(const Architecture& network, const Loss& loss,
+                                           Floats weights, const Rows& rows, Index batch_size,
+                                           double rate) {
+  check(network, loss, weights, rows);
   if (batch_size < 1) throw py::value_error("a batch needs at least one row");
   float* values = weights.mutable_data();
   py::gil_scoped_release release;
   Team team(1, check_signals);
-  const Score result = descend(network, values, rows, batch_size, rate, team);
+  const Score result = descend(network, loss, values, rows, batch_size, rate, team);
   return {result.loss, result.accuracy};
 }
 
-std::pair<double, double> score_rows(const Architecture& network, const Floats& weights,
-                                     const Rows& rows) {
-  check(network, weights, rows);
+std::pair<double, double> score_rows(const Architecture& network, const Loss& loss,
+                                     const Floats& weights, const Rows& rows) {
+  check(network, loss, weights, rows);
   py::gil_scoped_release release;
   Team team(1, check_signals);
-  const Score result = score(network, weights.data(), rows, team);
+  const Score result = score(network, loss, weights.data(), rows, team);
   return {result.loss, result.accuracy};
 }
 
@@ -78,7 +79,7 @@ void pooled_convolution_backward(const Floats& inputs, const Floats& kernels,
 
 void bind_sgd(py::module_& module) {
   // An array that is written to must not be a converted copy.
-  module.def("descend", descend_in_place, "network"_a, "weights"_a.noconvert(), "rows"_a,
+  module.def("descend", descend_in_place, "network"_a, "loss"_a, "weights"_a.noconvert(), "rows"_a,
              "batch_size"_a, "rate"_a);
   module.def("score", score_rows);
   module.def("add_sparse_product", add_product, "out"_a.noconvert(), "scale"_a, "sparse"_a,

@@ -3,6 +3,7 @@
 
 #include "bindings/bindings.hpp"
 #include "compute/team.hpp"
+#include "solver/damping.hpp"
 #include "solver/minimize.hpp"
 
 namespace fmlm {
@@ -15,15 +16,13 @@ void bind_solver(py::module_& module) {
       .def("__enter__", [](py::object self) { return self; })
       .def("__exit__", [](Team& team, const py::args&) { team.disband(); });
 
-  py::class_<Damping>(module, "Damping")
-      .def("accepted", &Damping::accepted)
-      .def("rejected", &Damping::rejected)
-      .def_readwrite("value", &Damping::value)
-      .def_readwrite("maximum", &Damping::maximum);
+  py::class_<StepControl>(module, "StepControl")
+      .def_property_readonly("value", &StepControl::value);
+  py::class_<Damping, StepControl>(module, "Damping")
+      .def(py::init<double, double>(), "value"_a, "maximum"_a);
 
   py::class_<State>(module, "State")
       .def(py::init())
-      .def_readwrite("damping", &State::damping)
       .def_readwrite("rejected_steps", &State::rejected_steps)
       .def_readwrite("losses", &State::losses)
       .def_readwrite("dampings", &State::dampings)
@@ -32,10 +31,20 @@ void bind_solver(py::module_& module) {
       .def_readonly("solve_time", &State::solve_time)
       .def_readonly("trial_time", &State::trial_time);
 
+  py::enum_<Reason>(module, "Reason")
+      .value("converged", Reason::kConverged)
+      .value("goal", Reason::kGoal)
+      .value("stalled", Reason::kStalled)
+      .value("max_iter", Reason::kMaxIter)
+      .value("max_time", Reason::kMaxTime)
+      .value("callback", Reason::kCallback)
+      .value("early_stopping", Reason::kEarlyStopping)
+      .value("interrupted", Reason::kInterrupted);
   py::class_<Stop>(module, "Stop")
-      .def(py::init<std::string, std::string>())
+      .def(py::init<Reason, std::string>())
       .def_readonly("reason", &Stop::reason)
       .def_readonly("message", &Stop::message);
+  module.def("asked_to_stop", asked_to_stop);
   module.def("out_of_steps", out_of_steps);
   module.def("out_of_time", out_of_time);
   module.def("goal_met", goal_met);
@@ -47,18 +56,18 @@ void bind_solver(py::module_& module) {
 
   module.def(
       "minimize",
-      [](Problem& problem, State& state, int max_iter, double max_time, double tolerance,
-         int window, const std::function<bool()>& callback) {
+      [](Problem& problem, StepControl& control, State& state, int max_iter, double max_time,
+         double tolerance, int window, const std::function<bool()>& callback) {
         Options options;
         options.max_iter = max_iter;
         options.max_time = max_time;
         options.tolerance = tolerance;
         options.window = window;
         if (callback) options.callback = [&](const State&) { return callback(); };
-        return minimize(problem, options, state);
+        return minimize(problem, control, options, state);
       },
-      "problem"_a, "state"_a, "max_iter"_a, "max_time"_a, "tolerance"_a, "window"_a, "callback"_a,
-      ReleaseGil());
+      "problem"_a, "control"_a, "state"_a, "max_iter"_a, "max_time"_a, "tolerance"_a, "window"_a,
+      "callback"_a, ReleaseGil());
 }
 
 }  // namespace fmlm

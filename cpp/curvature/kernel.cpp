@@ -31,12 +31,25 @@ void CurvaturePlan::multiply(const Tile<T>& tile, const Pairs& pairs, Index firs
   }
 }
 
+// Fills the tile's root_weight with the root of the metric's number for each row, and its slopes
+// with the last hidden layer's slopes times that root.
+template <class T>
+void CurvaturePlan::find_separable_factors(Tile<T>& tile, OutputTerms terms) const {
+  Span<T> root = tile.span(layout_.root_weight);
+  root = loss_.on(tile).row_metric(tile, terms).sqrt();
+  const Index hidden = network_.depth() - 2;
+  if (hidden < 0) return;
+  const Index units = network_.layers[hidden].units;
+  for (Index u = 0; u < units; ++u) tile.span(layout_.slopes + u) = root;
+  tile.apply_slopes(hidden, tile.vectors(layout_.slopes, units));
+}
+
 template <class T>
 void CurvaturePlan::add(Tile<T>& tile, const T* weights, OutputTerms terms, Buffer<T>& scratch,
                         double* packed, const std::function<void()>& poll, int slice,
                         int slices) const {
   if (structured() && is_separable(network_.depth() - 1)) find_separable_factors(tile, terms);
-  if (!structured() || !is_separable(0)) find_sensitivities(tile, weights, terms);
+  if (!structured() || !is_separable(0)) loss_.on(tile).find_sensitivities(tile, weights, terms);
 
   const Index stride = padded_stride<T>(tile.length());
   const Vectors<T> group{scratch.reserve((kLeftGroup + kChunk) * stride), kLeftGroup, stride};

@@ -18,8 +18,8 @@ double product_cost(double left, Index left_channels, double right, Index right_
 
 }  // namespace
 
-CurvaturePlan::CurvaturePlan(const Architecture& network, std::vector<int> live)
-    : network_(network), layout_(network), live_(std::move(live)) {
+CurvaturePlan::CurvaturePlan(const Architecture& network, const Loss& loss, std::vector<int> live)
+    : network_(network), loss_(loss), layout_(network), live_(std::move(live)) {
   const double count = double(live_.size());
   const double gathered_cost = network.outputs() * count * (count + 1) / 2;
   cost_ = std::min(gathered_cost, structured_cost());
@@ -44,7 +44,8 @@ CurvaturePlan::CurvaturePlan(const Architecture& network, std::vector<int> live)
 // In the last two layers of a network with a separable metric, δ is a vector of the tile times a
 // constant: the root weight in the output layer, a slope times an output weight in the other.
 bool CurvaturePlan::is_separable(Index layer) const {
-  return layer >= network_.depth() - 2 && has_separable_metric(network_);
+  return layer >= network_.depth() - 2 && loss_.is_separable(network_.outputs()) &&
+         network_.layers.back().activation == Activation::kIdentity;
 }
 
 double CurvaturePlan::structured_cost() const {

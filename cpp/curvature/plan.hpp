@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "network/losses.hpp"
+#include "network/loss.hpp"
 
 namespace fmlm {
 
@@ -23,7 +23,7 @@ class CurvaturePlan {
   using RowSink = std::function<void(Index row, const double* values)>;
 
   // `live` lists the weights wanted, in ascending order. The cheaper way is chosen.
-  CurvaturePlan(const Architecture& network, std::vector<int> live);
+  CurvaturePlan(const Architecture& network, const Loss& loss, std::vector<int> live);
 
   bool structured() const { return !blocks_.empty(); }
   double cost() const { return cost_; }  // multiply-adds for each row
@@ -75,10 +75,13 @@ class CurvaturePlan {
                   double* row) const;
 
   template <class T>
+  void find_separable_factors(Tile<T>& tile, OutputTerms terms) const;
+  template <class T>
   static void multiply(const Tile<T>& tile, const Pairs& pairs, Index first, Index channel,
                        Vectors<T> out);
 
   const Architecture& network_;
+  const Loss& loss_;
   const TileLayout layout_;
   const std::vector<int> live_;
   std::vector<Product> products_;

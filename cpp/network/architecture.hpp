@@ -9,10 +9,6 @@ namespace fmlm {
 
 enum class Activation { kIdentity, kTanh, kLogistic, kRelu, kSoftplus };
 
-// Cross-entropy takes the outputs as logits: of one class against the other if there is one output,
-// else of each class.
-enum class Loss { kSquaredError, kHuber, kCrossEntropy };
-
 // A layer's weights are a row-major (fan_in × units) matrix whose last row is the biases.
 struct Layer {
   Index fan_in;  // counting the constant 1 that feeds the biases
@@ -25,9 +21,7 @@ struct Layer {
 
 struct Architecture {
   // `widths` runs from the inputs to the outputs, and each layer between two has an activation.
-  Architecture(const std::vector<Index>& widths, const std::vector<Activation>& activations,
-               Loss loss)
-      : loss(loss) {
+  Architecture(const std::vector<Index>& widths, const std::vector<Activation>& activations) {
     if (activations.empty() || widths.size() != activations.size() + 1) {
       throw std::invalid_argument("a network needs one activation for each layer");
     }
@@ -54,7 +48,6 @@ struct Architecture {
   double pass_cost() const { return 3.0 * weights + 25.0 * units + 100; }
 
   std::vector<Layer> layers;
-  Loss loss;
   // Totals over the layers.
   Index weights = 0;
   Index fan_ins = 0;

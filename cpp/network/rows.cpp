@@ -68,7 +68,7 @@ Rows pack(const Rows& rows, const std::vector<float>& boosts) {
 
 template <class T>
 void Rows::read(const Table& table, Index first, Index size, Vectors<T> out) const {
-  if (table.single) {
+  if (table.float32) {
     read_table<float>(table, index, first, size, out);
   } else {
     read_table<double>(table, index, first, size, out);

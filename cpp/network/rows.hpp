@@ -10,7 +10,7 @@ namespace fmlm {
 // A caller's float32 or float64 matrix, read in place as (value − center) · gain.
 struct Table {
   const void* data = nullptr;
-  bool single = false;
+  bool float32 = false;
   Index columns = 0;
   Index row_stride = 0;
   Index column_stride = 0;

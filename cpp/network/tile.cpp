@@ -31,7 +31,7 @@ void Tile<T>::load(const Rows& rows, Index first, Index size) {
   length_ = round_up(size, kLanes<T>);
   rows.read(rows.inputs, first, size, inputs(network_.layers.front()));
   rows.read(rows.targets, first, size, vectors(layout_.targets, network_.outputs()));
-  rows.read_weights(first, size, span(layout_.weight).data());
+  rows.read_weights(first, size, row_weights().data());
   if (rows.targets.columns == 1 && network_.outputs() > 1) {
     // Class numbers become indicators; the first is overwritten last.
     for (Index o = network_.outputs() - 1; o >= 0; --o) {

@@ -73,6 +73,8 @@ class Tile {
   Vectors<T> deltas(const Layer& layer, Index channel = 0) const {
     return vectors(layout_.delta(layer, channel), layer.units);
   }
+  Span<T> row_weights() const { return span(layout_.weight); }
+  Span<T> scratch() const { return span(layout_.scratch); }
   Span<T> output(Index o) const { return span(layout_.outputs + o); }
   Span<T> target(Index o) const { return span(layout_.targets + o); }
   Span<T> output_delta(Index o, Index channel = 0) const {

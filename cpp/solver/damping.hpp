@@ -1,44 +1,54 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
+
+#include "solver/step_control.hpp"
 
 namespace fmlm {
 
 // Nielsen's rule: the better the linear model predicted a step, the further the damping falls, and
 // each rejection in a row raises it by a growing factor.
-struct Damping {
-  double value = 1e-3;
-  // The most that one accepted step divides it by.
-  double max_fall = 3;
-  // The factor of the first rejection in a row.
-  double first_rise = 2;
-  double minimum = 1e-20;
-  // Beyond this the fit has stalled.
-  double maximum = 1e20;
-  int rejections = 0;
+class Damping final : public StepControl {
+ public:
+  // Beyond `maximum` the fit has stalled.
+  Damping(double value, double maximum) : value_(value), first_(value), maximum_(maximum) {}
 
-  // `gain` is the actual decrease over the predicted one.
-  void accepted(double gain) {
-    const double surprise = 2 * gain - 1;
-    value = std::max(minimum, value * std::max(1 / max_fall, 1 - surprise * surprise * surprise));
-    rejections = 0;
+  double value() const override { return value_; }
+
+  void tried(const Trial& trial) override {
+    if (!trial.accepted) return failed();
+    const double surprise = 2 * trial.gain() - 1;
+    const double factor = std::max(1 / kGreatestFall, 1 - surprise * surprise * surprise);
+    first_ = value_ = std::max(kMinimum, value_ * factor);
+    rejections_ = 0;
   }
 
-  void rejected() { value *= first_rise * (1 << std::min(rejections++, 20)); }
+  void failed() override { value_ *= kFirstRise * (1 << std::min(rejections_++, 20)); }
 
-  bool exhausted() const { return !(value <= maximum); }
+  bool exhausted() const override { return !(value_ <= maximum_); }
 
-  // This value, and those that follow it if their steps are rejected.
-  std::array<double, 3> upcoming() const {
-    std::array<double, 3> values;
-    Damping future = *this;
-    for (double& next : values) {
-      next = future.value;
-      future.rejected();
+  void recover() override {
+    value_ = first_;
+    rejections_ = 0;
+  }
+
+  std::vector<double> upcoming() const override {
+    if (rejections_ % kTriedAtOnce) return {};
+    std::vector<double> values;
+    for (Damping future = *this; std::ssize(values) < kTriedAtOnce; future.failed()) {
+      values.push_back(future.value_);
     }
     return values;
   }
+
+ private:
+  static constexpr double kGreatestFall = 3, kFirstRise = 2, kMinimum = 1e-20;
+  static constexpr int kTriedAtOnce = 3;
+
+  double value_;
+  double first_;  // before the rejections in a row
+  double maximum_;
+  int rejections_ = 0;
 };
 
 }  // namespace fmlm

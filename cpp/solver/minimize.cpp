@@ -21,34 +21,36 @@ auto timed(const Options& options, double& total, Phase phase) {
   return result;
 }
 
-// Proposes, tries and judges one step, and tells the damping how it went.
-Trial attempt(Problem& problem, const Options& options, double objective, State& state) {
-  Trial trial{objective, std::nan(""), std::nan(""), false};
+// Proposes, tries and judges one step. Nothing means that the problem had none to propose.
+std::optional<Trial> attempt(Problem& problem, StepControl& control, const Options& options,
+                             double objective, State& state) {
+  if (const auto upcoming = control.upcoming(); !upcoming.empty()) problem.anticipate(upcoming);
   const auto proposal =
-      timed(options, state.solve_time, [&] { return problem.propose(state.damping.value); });
-  if (proposal) {
-    state.damping.value = proposal->damping;
-    trial.predicted_decrease = proposal->predicted_decrease;
-    trial.decrease =
-        objective - timed(options, state.trial_time, [&] { return problem.try_step(); });
-    trial.accepted = std::isfinite(trial.decrease) && trial.decrease > 0;
+      timed(options, state.solve_time, [&] { return problem.propose(control.value()); });
+  if (!proposal) {
+    ++state.rejected_steps;
+    control.failed();
+    return {};
   }
+  const double decrease =
+      objective - timed(options, state.trial_time, [&] { return problem.try_step(); });
+  const Trial trial{*proposal, objective, decrease, std::isfinite(decrease) && decrease > 0};
   if (trial.accepted) {
     problem.accept();
     state.losses.push_back(problem.loss());
-    state.dampings.push_back(state.damping.value);
-    state.relative_decreases.push_back(trial.decrease / objective);
-    state.damping.accepted(trial.decrease / std::abs(trial.predicted_decrease));
+    state.dampings.push_back(proposal->damping);
+    state.relative_decreases.push_back(decrease / objective);
   } else {
     ++state.rejected_steps;
-    state.damping.rejected();
   }
+  control.tried(trial);
+  problem.review(trial);
   return trial;
 }
 
 }  // namespace
 
-Stop minimize(Problem& problem, const Options& options, State& state) {
+Stop minimize(Problem& problem, StepControl& control, const Options& options, State& state) {
   const auto start = Clock::now();
   for (;;) {
     if (auto stop = progress_ended(state.relative_decreases, options.window, options.tolerance))
@@ -58,25 +60,18 @@ Stop minimize(Problem& problem, const Options& options, State& state) {
         timed(options, state.linearize_time, [&] { return problem.linearize(); });
     if (auto stop = problem.check_start()) return *stop;
 
-    const Damping first_damping = state.damping;
-    for (int tries = 0;; ++tries) {
-      const auto upcoming = state.damping.upcoming();
-      if (tries % upcoming.size() == 0) problem.anticipate(upcoming);
-      const Trial trial = attempt(problem, options, objective, state);
-
-      if (trial.accepted && options.callback && options.callback(state)) {
-        return {"callback", "The callback asked to stop."};
-      }
-      if (auto stop = problem.check_trial(trial)) return *stop;
+    for (;;) {
+      const std::optional<Trial> trial = attempt(problem, control, options, objective, state);
+      const bool accepted = trial && trial->accepted;
+      if (accepted && options.callback && options.callback(state)) return asked_to_stop();
+      if (auto stop = trial ? problem.check_trial(*trial) : std::nullopt) return *stop;
       if (auto stop = out_of_time(options.timed ? seconds_since(start) : 0, options.max_time))
         return *stop;
-      if (trial.accepted) break;
-      if (state.damping.exhausted()) {
-        state.damping = first_damping;
+      if (accepted) break;
+      if (control.exhausted()) {
+        control.recover();
         if (problem.sharpen()) break;
-        return {"stalled", format("No step lowers the objective from %g: it is at a minimum, to "
-                                  "the precision of the arithmetic.",
-                                  objective)};
+        return stalled(objective);
       }
     }
   }

@@ -4,14 +4,12 @@
 #include <limits>
 #include <vector>
 
-#include "solver/damping.hpp"
 #include "solver/problem.hpp"
 
 namespace fmlm {
 
-// All that the loop remembers. Save it with the problem's parameters to resume a fit exactly.
+// What the loop remembers. With the problem's parameters and the step control, it resumes a fit.
 struct State {
-  Damping damping;
   int rejected_steps = 0;
   // One entry for each accepted step.
   std::vector<double> losses;
@@ -39,6 +37,6 @@ struct Options {
 
 // The Levenberg-Marquardt loop. If an exception passes through it, such as the user's interrupt,
 // the problem and the state still describe the last accepted step.
-Stop minimize(Problem& problem, const Options& options, State& state);
+Stop minimize(Problem& problem, StepControl& control, const Options& options, State& state);
 
 }  // namespace fmlm

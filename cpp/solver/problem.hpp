@@ -3,24 +3,10 @@
 #include <optional>
 #include <span>
 
+#include "solver/step_control.hpp"
 #include "solver/stop_rules.hpp"
 
 namespace fmlm {
-
-struct Proposal {
-  // The decrease of the objective that the linearised model promises.
-  double predicted_decrease;
-  // The damping of the step. A problem may use another than it was asked for.
-  double damping;
-};
-
-// What became of a proposal.
-struct Trial {
-  double objective;  // before the step
-  double decrease;   // not finite if the objective could not be evaluated
-  double predicted_decrease;
-  bool accepted;
-};
 
 // Something that Levenberg-Marquardt can minimise. It owns its parameters and its linear algebra.
 class Problem {
@@ -31,8 +17,8 @@ class Problem {
   // and in `sharpen` may a problem change its objective, for example to update a penalty.
   virtual double linearize() = 0;
 
-  // Solves for the step of a damping. Nothing means that the system could not be solved.
-  virtual std::optional<Proposal> propose(double damping) = 0;
+  // Solves for the step at the step control's value. Nothing means that there is no such step.
+  virtual std::optional<Proposal> propose(double control) = 0;
 
   // The objective after the step last proposed.
   virtual double try_step() = 0;
@@ -40,18 +26,21 @@ class Problem {
   // Moves to the step last tried.
   virtual void accept() = 0;
 
+  // Lets the problem adapt its own model to how a step went, after any `accept`.
+  virtual void review(const Trial& /*trial*/) {}
+
   // The figure that the history records for the current parameters.
   virtual double loss() const = 0;
 
-  // The dampings that will be asked for if every step is rejected. A problem whose evaluations have
+  // The values that will be asked for if every step is rejected. A problem whose evaluations have
   // a long latency can try them all at once.
-  virtual void anticipate(std::span<const double> /*dampings*/) {}
+  virtual void anticipate(std::span<const double> /*controls*/) {}
 
   // The problem's own stop rules, asked after each linearisation and after each trial.
   virtual std::optional<Stop> check_start() { return {}; }
   virtual std::optional<Stop> check_trial(const Trial& /*trial*/) { return {}; }
 
-  // Called when no damping gives progress. Returns whether the problem switched to more exact
+  // Called when no step gives progress. Returns whether the problem switched to more exact
   // arithmetic or derivatives, or retuned its objective. The loop then linearises again and goes
   // on.
   virtual bool sharpen() { return false; }

@@ -6,19 +6,27 @@
 
 namespace fmlm {
 
+Stop asked_to_stop() { return {Reason::kCallback, "The callback asked to stop."}; }
+
+Stop stalled(double objective) {
+  return {Reason::kStalled, format("No step lowers the objective from %g: it is at a minimum, to "
+                                   "the precision of the arithmetic.",
+                                   objective)};
+}
+
 std::optional<Stop> out_of_steps(int steps, int max_iter) {
   if (steps < max_iter) return {};
-  return Stop{"max_iter", format("Took max_iter=%d steps; raise it to go on.", max_iter)};
+  return Stop{Reason::kMaxIter, format("Took max_iter=%d steps; raise it to go on.", max_iter)};
 }
 
 std::optional<Stop> out_of_time(double seconds, double max_time) {
   if (seconds < max_time) return {};
-  return Stop{"max_time", format("Ran for max_time=%g s; raise it to go on.", max_time)};
+  return Stop{Reason::kMaxTime, format("Ran for max_time=%g s; raise it to go on.", max_time)};
 }
 
 std::optional<Stop> goal_met(double error, double goal) {
   if (!(error <= goal)) return {};
-  return Stop{"goal", format("The training error, %.3g, met goal=%g.", error, goal)};
+  return Stop{Reason::kGoal, format("The training error, %.3g, met goal=%g.", error, goal)};
 }
 
 std::optional<Stop> progress_ended(std::span<const double> decreases, int window,
@@ -27,7 +35,7 @@ std::optional<Stop> progress_ended(std::span<const double> decreases, int window
   const double mean = std::accumulate(decreases.end() - window, decreases.end(), 0.0) / window;
   if (!(mean < tolerance)) return {};
   return Stop{
-      "converged",
+      Reason::kConverged,
       format("The last %d steps lowered the objective by %.2g of itself each, below tol=%g.",
              window, mean, tolerance)};
 }

@@ -8,11 +8,32 @@
 
 namespace fmlm {
 
-// Why a fit ended: a short name for programs, and a sentence for people.
-struct Stop {
-  std::string reason;
-  std::string message;
+enum class Reason {
+  kConverged,
+  kGoal,
+  kStalled,
+  kMaxIter,
+  kMaxTime,
+  kCallback,
+  kEarlyStopping,
+  kInterrupted,
+  // The finer rules of a problem with few parameters.
+  kSmallGradient,
+  kSmallDecrease,
+  kShortStep,
+  kSmallDecreaseAndShortStep,
+  kMaxEvaluations,
+  kJacobianNotFinite,
 };
+
+// Why a fit ended, for programs and as a sentence for people.
+struct Stop {
+  Reason reason;
+  std::string message{};
+};
+
+Stop asked_to_stop();
+Stop stalled(double objective);
 
 std::optional<Stop> out_of_steps(int steps, int max_iter);
 std::optional<Stop> out_of_time(double seconds, double max_time);

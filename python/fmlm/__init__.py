@@ -6,10 +6,9 @@ from fmlm._lazy import lazy_names
 
 if TYPE_CHECKING:
     from fmlm import federated, fedopt, interop, plot
-    from fmlm.estimators import LMClassifier, LMRegressor, MultiDatasetRegressor
+    from fmlm.estimators import LMClassifier, LMRegressor, MultiDatasetRegressor, load, save
     from fmlm.optimize import curve_fit, curve_fit_many, least_squares
     from fmlm.sharing import PartialPooling, RandomMasks
-    from fmlm.storage import load, save
 
 __all__ = [
     "LMClassifier",
@@ -34,7 +33,7 @@ __getattr__ = lazy_names(
     dict.fromkeys(["LMClassifier", "LMRegressor", "MultiDatasetRegressor"], "estimators")
     | dict.fromkeys(["curve_fit", "curve_fit_many", "least_squares"], "optimize")
     | dict.fromkeys(["PartialPooling", "RandomMasks"], "sharing")
-    | dict.fromkeys(["load", "save"], "storage")
+    | dict.fromkeys(["load", "save"], "estimators")
     | {name: name for name in ["federated", "fedopt", "interop", "plot"]},
 )
 

@@ -7,6 +7,11 @@ import numpy as np
 Names = list[str] | None
 
 
+def is_partitioned(table: Any) -> bool:
+    """Whether a table is a Dask array or frame."""
+    return type(table).__module__.startswith(("dask.array", "dask.dataframe"))
+
+
 def column_names(table: Any) -> list[Any] | None:
     """The names in a frame. Other tables have none."""
     kind = type(table)  # on a frame or series itself, any label is an attribute

@@ -1,9 +1,17 @@
-"""Public names that are imported on first use."""
+"""Public names: imported on first use, and independent of the module that defines them."""
 
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+
+def public(kind: Class) -> Class:
+    """Have pickles name a class as ``fmlm.Name``, so that it can move."""
+    kind.__module__ = "fmlm"
+    return kind
 
 
 def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:

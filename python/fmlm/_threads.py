@@ -2,7 +2,8 @@
 
 import os
 from functools import cache
-from numbers import Integral
+
+from fmlm import _checks
 
 
 def _cores() -> int:
@@ -27,6 +28,5 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
         return min(int(limit), _cores()) if limit.isdigit() and int(limit) else _cores()
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}")
+    _checks.jobs("n_jobs", n_jobs)
     return int(min(n_jobs, _cores()) if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1))

@@ -31,7 +31,7 @@ def history(model: Model, ax: "Axes | None" = None) -> "Axes":
         epochs = epochs[-len(validation) :]
         ax.semilogy(epochs, validation, label="validation")
         ax.axvline(epochs[np.argmin(validation)], color="gray", linestyle="--", label="best")
-    loss = "cross-entropy" if isinstance(model, LMClassifier) else "MSE"
+    loss = model._state.fits[-1].loss.title
     ax.set(xlabel="epoch", ylabel=loss, title=f"Stopped: {model.result_.reason}")
     ax.locator_params("x", integer=True)
     ax.legend()

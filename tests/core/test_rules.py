@@ -1,33 +1,6 @@
-"""The damping and the stop rules, apart from the loop."""
-
-import pytest
+"""The stop rules, apart from the loop."""
 
 from fmlm import _core
-
-
-def damping_after(*outcomes):
-    """The factor by which gains, or None for rejections, change the damping."""
-    damping = _core.State().damping
-    damping.value = 1.0
-    for gain in outcomes:
-        damping.rejected() if gain is None else damping.accepted(gain)
-    return damping.value
-
-
-@pytest.mark.parametrize(
-    ("gain", "factor"), [(0, 2), (0.5, 1), (0.75, 0.875), (1, 1 / 3), (9, 1 / 3)]
-)
-def test_an_accepted_step_follows_nielsens_rule(gain, factor):
-    assert damping_after(gain) == pytest.approx(factor)
-
-
-def test_rejections_in_a_row_raise_the_damping_ever_faster():
-    assert damping_after(None, None, None) == 2 * 4 * 8
-    assert damping_after(None, None, 0.5, None) == 2 * 4 * 2
-
-
-def test_the_damping_stays_positive():
-    assert damping_after(*[1] * 1000) > 0
 
 
 def test_each_rule_gives_its_value_and_threshold():

@@ -8,14 +8,16 @@ import pytest
 
 import oracle
 from fmlm import _core
-from fmlm.estimators.starts import fresh
-from fmlm.federated.average import AveragedSteps
-from fmlm.federated.datasets import Dataset, LocalSites
-from fmlm.federated.posterior import Posterior
-from fmlm.federated.task import Options
 from fmlm.network import Architecture
+from fmlm.network.loss import SQUARED_ERROR
 from fmlm.sharing import PartialPooling, RandomMasks
 from fmlm.sharing.links import live_weights
+from fmlm.training.average import AveragedSteps
+from fmlm.training.datasets import Dataset, LocalSites
+from fmlm.training.joint import JointSteps
+from fmlm.training.posterior import Posterior
+from fmlm.training.starts import fresh
+from fmlm.training.task import Options
 
 OPTIONS = Options(alpha=0.0, goal=0.0, tol=0.0, max_iter=12, max_time=np.inf, exact=True)
 
@@ -27,12 +29,18 @@ class Study:
         inputs = [rng.normal(size=(rows, widths[0])) for rows in sizes]
         mixes = [rng.normal(size=(widths[0], widths[-1])) for _ in sizes]
         datasets = [Dataset(X, np.sin(X @ mix)) for X, mix in zip(inputs, mixes, strict=True)]
-        self.sites = LocalSites(list(range(len(sizes))), datasets)
+        self.sites = LocalSites(list(range(len(sizes))), datasets, SQUARED_ERROR)
         self.task, start = fresh(
-            self.net, sharing, self.sites.labels, self.sites.summarize(), OPTIONS, rng
+            self.net,
+            SQUARED_ERROR,
+            sharing,
+            self.sites.labels,
+            self.sites.summarize(),
+            OPTIONS,
+            rng,
         )
         self.start = replace(
-            start, single=False, weights=start.weights + 0.2 * rng.normal(size=len(start.weights))
+            start, float32=False, weights=start.weights + 0.2 * rng.normal(size=len(start.weights))
         )
         # For each dataset, the 0/1 matrix that takes stored weights to network weights.
         links = self.task.links
@@ -70,36 +78,38 @@ STUDIES = {
 }
 
 
-@pytest.mark.parametrize("single", [False, True], ids=["float64", "float32"])
+@pytest.mark.parametrize("float32", [False, True], ids=["float64", "float32"])
 @pytest.mark.parametrize("dual", [False, True], ids=["primal", "dual"])
 @pytest.mark.parametrize("name", STUDIES)
-def test_joint_system_equals_the_stacked_jacobian(name, dual, single):
+def test_joint_system_equals_the_stacked_jacobian(name, dual, float32):
     study = Study(*STUDIES[name])
     task, weights = study.task, study.start.weights
-    penalties = np.random.default_rng(1).uniform(0.5, 2, len(study.start.penalties))
+    ratios = task.groups.ratios
+    penalties = ratios.with_values(np.random.default_rng(1).uniform(0.5, 2, len(ratios.all)))
     with _core.Team(2) as team:
         problem = _core.NetworkProblem(
             task.architecture.core,
+            task.loss.core,
             task.sharing,
             study.sites.connect(task, team),
             team,
-            _core.NetworkSettings(task.units, dual=dual),
-            task.objective(penalties),
-            replace(study.start, single=single).terms,
+            _core.NetworkSettings(task.counts, task.units, dual=dual),
+            task.evidence(penalties),
+            replace(study.start, float32=float32).terms,
             weights,
         )
         objective = problem.linearize()
         step, determined = problem.step(0.3), problem.determined()
         posterior = Posterior(
-            problem.posterior(0.0), penalties[task.groups.members], 1.0, 0 * task.units
+            problem.posterior(0.0), task.groups.by_weight(penalties), 1.0, 0 * task.units
         )
 
     parts = study.linearize(weights)
     e, J = np.concatenate([e for e, _ in parts]), np.vstack([J for _, J in parts])
-    penalty = penalties[task.groups.members]
+    penalty = task.groups.by_weight(penalties)
     H = J.T @ J + np.diag(penalty)
-    tolerance = 1e-2 if single else 1e-9
-    assert objective == pytest.approx(e @ e + penalty @ weights**2, rel=1e-5 if single else 1e-12)
+    tolerance = 1e-2 if float32 else 1e-9
+    assert objective == pytest.approx(e @ e + penalty @ weights**2, rel=1e-5 if float32 else 1e-12)
     expected = np.linalg.solve(H + 0.3 * np.eye(len(H)), J.T @ e - penalty * weights)
     np.testing.assert_allclose(step, expected, atol=tolerance * np.abs(expected).max(), rtol=0)
     covariance = np.linalg.inv(H)
@@ -150,6 +160,40 @@ def test_averaged_step_follows_the_rule(name, seed):
         weights, damping = averaged_epoch(study, before.weights, before.damping)
         np.testing.assert_allclose(after.weights, weights, atol=1e-7)
         np.testing.assert_allclose(after.damping, damping)
+
+
+def test_each_weight_is_in_the_group_of_its_role():
+    task = Study((2, 3, 2, 1), PartialPooling(), [5, 5]).task
+    names = _core.ByGroup(
+        inputs=[1, 2],
+        layers=[3, 4],
+        hidden_biases=5,
+        output_biases=6,
+        weight_offsets=7,
+        bias_offsets=8,
+    )
+    layers = [1, 1, 1, 2, 2, 2, 5, 5, 5], [3] * 6 + [5, 5], [4, 4, 6]
+    assert task.groups.by_weight(names).tolist() == [*np.concatenate(layers), *[7, 7, 8] * 2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_damping_follows_nielsens_rule(seed):
+    study = Study((3, 9, 8, 1), None, [150], seed)
+    seen = [replace(study.start, damping=np.array([1e-4]))]
+    with _core.Team(1) as team:
+        JointSteps(study.sites, study.task, seen[0], team).run(lambda _, now: seen.append(now))
+    assert seen[-1].rejected_steps > 2
+    for before, after in pairwise(seen):
+        ((e, J),), (damping,), rise = study.linearize(before.weights), before.damping, 2
+        while True:
+            step = np.linalg.solve(J.T @ J + damping * np.eye(J.shape[1]), J.T @ e)
+            ((moved, _),) = study.linearize(before.weights + step)
+            gain = (e @ e - moved @ moved) / (step @ (J.T @ e + damping * step))
+            if gain > 0:
+                break
+            damping, rise = damping * rise, 2 * rise
+        assert after.dampings[-1] == pytest.approx(damping)
+        assert after.damping == pytest.approx(damping * max(1 / 3, 1 - (2 * gain - 1) ** 3))
 
 
 @pytest.mark.parametrize("activation", ["tanh", "logistic", "relu", "softplus"])

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import oracle
 from fmlm import _core
-from fmlm.federated.datasets import Dataset
-from fmlm.network import ACTIVATIONS, Architecture, Network, Scaling
+from fmlm.network import ACTIVATIONS, LOSSES, Architecture, Network, Scaling
 from fmlm.sharing import Links
+from fmlm.training.datasets import Dataset
 
 
 @dataclass
@@ -20,16 +20,19 @@ class Case:
     rows: int
     density: float  # of the mask
     seed: int = 0
+    loss_name: str = "squared_error"
 
     def __post_init__(self):
         rng, net = np.random.default_rng(self.seed), self.architecture
         self.X = rng.normal(size=(self.rows, net.widths[0]))
         self.y = rng.normal(size=(self.rows, net.outputs))
         self.output_weights = rng.uniform(0.5, 2, net.outputs)
-        if net.loss == "cross_entropy":
+        if self.loss_name == "cross_entropy":
             self.y = rng.integers(max(net.outputs, 2), size=(self.rows, 1)).astype(float)
             self.output_weights[:] = 1
-        self.thresholds = rng.uniform(0.5, 2, net.outputs) * (1 if net.loss == "huber" else np.inf)
+        self.thresholds = rng.uniform(0.5, 2, net.outputs) * (
+            1 if self.loss_name == "huber" else np.inf
+        )
         self.weight = rng.uniform(0.1, 2, self.rows)
         self.mask = rng.random(net.size) < self.density
         self.mask[-1] = True
@@ -40,10 +43,12 @@ class Case:
         links = Links(self.mask[None], np.zeros((1, net.size), bool), np.zeros(net.size))
         scalings = Scaling.identity(net.widths[0]), Scaling.identity(net.outputs)
         rows = Dataset(self.X, self.y, self.weight[:, None]).rows(*scalings)
-        return _core.LocalSites(net.core, links.core, [rows], _core.Team(threads))
+        return _core.LocalSums(
+            net.core, LOSSES[self.loss_name].core, links.core, [rows], _core.Team(threads)
+        )
 
-    def request(self, single=False, weights=None):
-        terms = _core.Terms(self.output_weights[None], self.thresholds[None], single)
+    def request(self, float32=False, weights=None):
+        terms = _core.Terms(self.output_weights[None], self.thresholds[None], float32)
         return _core.Request((self.weights if weights is None else weights)[None], terms)
 
     def loss(self, sums):
@@ -53,7 +58,7 @@ class Case:
         net = self.architecture
         outputs, J = oracle.outputs_and_jacobian(net.widths, net.activations, self.weights, self.X)
         losses, descent, metric = oracle.loss_terms(
-            net.loss, outputs, self.y, self.output_weights, self.thresholds
+            self.loss_name, outputs, self.y, self.output_weights, self.thresholds
         )
         weighted = (self.weight[:, None, None] * J).reshape(-1, net.size)
         return (
@@ -69,11 +74,11 @@ def cases(draw, activations=ACTIVATIONS):
     architecture = Architecture(
         (draw(st.integers(1, 9)), *hidden, draw(st.integers(1, 4))),
         tuple(draw(st.sampled_from(activations)) for _ in hidden),
-        draw(st.sampled_from(["squared_error", "huber", "cross_entropy"])),
     )
+    loss = draw(st.sampled_from(list(LOSSES)))
     rows = draw(st.sampled_from([1, 7, 16, 65, 390, 1700]))
     return Case(
-        architecture, rows, draw(st.sampled_from([1, 1, 0.9, 0.4])), draw(st.integers(0, 99))
+        architecture, rows, draw(st.sampled_from([1, 1, 0.9, 0.4])), draw(st.integers(0, 99)), loss
     )
 
 
@@ -83,10 +88,10 @@ def assert_close(actual, expected, tolerance):
     )
 
 
-def check_sums(case, single):
-    tolerance = 2e-5 if single else 1e-12
+def check_sums(case, float32):
+    tolerance = 2e-5 if float32 else 1e-12
     loss, gradient, curvature = case.expected()
-    sites, request = case.sites(), case.request(single)
+    sites, request = case.sites(), case.request(float32)
     sums, actual_gradient = sites.evaluate(request)
     assert_close(case.loss(sums), loss, tolerance)
     assert_close(actual_gradient[0], gradient, tolerance)
@@ -100,8 +105,8 @@ def check_sums(case, single):
 
 @settings(max_examples=120)
 @given(cases(), st.booleans())
-def test_sums_match_numpy(case, single):
-    check_sums(case, single)
+def test_sums_match_numpy(case, float32):
+    check_sums(case, float32)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +120,7 @@ def test_sums_match_numpy(case, single):
 def test_large_networks_match_numpy_with_the_same_bits_on_any_threads(widths, density, kernel):
     case = Case(Architecture(widths, ("tanh",) * (len(widths) - 2)), 900, density)
     assert case.sites().plan(0)[0] == kernel
-    check_sums(case, single=True)
+    check_sums(case, float32=True)
     one, three = (case.sites(threads).curvature(case.request(True))[0] for threads in (1, 3))
     np.testing.assert_array_equal(one, three)
 
@@ -134,7 +139,7 @@ def test_sums_match_finite_differences(case):
     network = Network(net, case.weights, *scalings)
     assert_close(network.weight_jacobian(case.X, 1).transpose(2, 0, 1), J, 1e-7)
     metric = oracle.loss_terms(
-        net.loss, network.predict(case.X, 1), case.y, case.output_weights, case.thresholds
+        case.loss_name, network.predict(case.X, 1), case.y, case.output_weights, case.thresholds
     )[2]
     J = J[:, :, case.mask]
     live = np.tensordot(case.weight[:, None, None] * J, metric @ J, axes=([0, 1], [0, 1]))

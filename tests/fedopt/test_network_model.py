@@ -21,7 +21,7 @@ def logits_of(model, weights, X):
 
 
 def loss_of(model, weights, X, y):
-    if model.architecture.loss == "squared_error":
+    if model.loss.name == "squared_error":
         return np.mean((outputs_of(model, weights, X) - y) ** 2)
     return -log_softmax(logits_of(model, weights, X), axis=1)[np.arange(len(y)), y].mean()
 

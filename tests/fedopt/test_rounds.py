@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from fmlm import fedopt
 from fmlm.federated.engine import ThreadEngine
+from fmlm.storage.formats import ROUNDS
 
 
 @dataclass
@@ -187,7 +188,7 @@ def test_neither_threads_nor_the_order_of_work_change_the_bits():
 
 
 def test_six_rounds_equal_three_a_restart_and_three(tmp_path):
-    data, path = clients(5, 19, 21, 40, 77), tmp_path / "new" / "run.npz"
+    data, path = clients(5, 19, 21, 40, 77), tmp_path / "new" / "run"
     first = fedopt.run(Linear(), data, rounds=3, checkpoint=path, **ADAPTIVE)
     assert math.isfinite(first.history[-1].validation_loss)
     played = []
@@ -227,12 +228,11 @@ def test_a_failed_round_ends_the_run_with_the_last_good_state_saved(tmp_path, fa
 
         return site
 
-    path = tmp_path / "run.npz"
+    path = tmp_path / "run"
     with pytest.raises(fedopt.RoundError, match=message):
         run_on({label: failing(label) for label in good}, 0.5, checkpoint=path, **settings)
     release.set()
-    with np.load(path) as saved:
-        assert saved["history"]["round"].tolist() == [1, 2]
+    assert ROUNDS.read(path)["history"]["round"].tolist() == [1, 2]
     assert_same(run_on(good, checkpoint=path, **settings), run_on(good, **settings))
 
 
@@ -241,7 +241,7 @@ def test_ctrl_c_saves_and_a_callback_can_stop(tmp_path):
         if len(result.history) == 4:
             raise KeyboardInterrupt
 
-    settings = {"rounds": 9, "checkpoint": tmp_path / "run.npz"}
+    settings = {"rounds": 9, "checkpoint": tmp_path / "run"}
     with pytest.raises(KeyboardInterrupt):
         fedopt.run(Linear(), clients(30), callback=interrupt, **settings)
     assert len(fedopt.run(Linear(), clients(30), callback=lambda _: True, **settings).history) == 5
@@ -261,7 +261,7 @@ def test_ctrl_c_saves_and_a_callback_can_stop(tmp_path):
     ],
 )
 def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path, change, message):
-    path = tmp_path / "run.npz"
+    path = tmp_path / "run"
     settings = {"model": Linear(), "clients": clients(30), "rounds": 2, "checkpoint": path}
     fedopt.run(**settings)
     before = path.read_bytes()
@@ -271,24 +271,24 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path, change, messa
 
 
 def test_damaged_checkpoints(tmp_path, monkeypatch):
-    path = tmp_path / "run.npz"
+    path = tmp_path / "run"
     settings = {"model": Linear(), "clients": clients(30), "checkpoint": path}
     fedopt.run(rounds=2, **settings)
     whole = path.read_bytes()
 
     with monkeypatch.context() as patch:
-        patch.setattr(np, "savez", lambda file, **_: file.write(b"half") / 0)
+        patch.setattr("os.fsync", lambda _: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             fedopt.run(rounds=3, **settings)
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_bytes() == whole
 
-    for content in (whole[: len(whole) // 2], b"", b"text"):
+    for content in (whole[: len(whole) // 2], b"", b"text", b"PK\x03\x04"):
         path.write_bytes(content)
-        with pytest.raises(ValueError, match="not a readable checkpoint"):
+        with pytest.raises(ValueError, match=r"truncated|corrupt|not an fmlm FedOpt checkpoint"):
             fedopt.run(rounds=3, **settings)
-    np.savez(path, fedopt_format=2)
-    with pytest.raises(ValueError, match="its format is 2"):
+    path.write_bytes(whole[:8] + b"\x03" + whole[9:])
+    with pytest.raises(ValueError, match="newer format 3"):
         fedopt.run(rounds=3, **settings)
 
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import load_diabetes
 
 from fmlm import LMClassifier, LMRegressor
-from fmlm.federated.datasets import Dataset
+from fmlm.training.datasets import Dataset
 
 
 def signal(X):

@@ -28,9 +28,9 @@ def parse(content):
     return json.loads(content[32 : 32 + size]), content[32 + size :]
 
 
-def assemble(tree, arrays):
+def assemble(tree, arrays, version=1):
     text = tree if isinstance(tree, bytes) else json.dumps(tree).encode()
-    prefix = struct.pack("<IIQQ", 1, zlib.crc32(text + arrays), len(text), len(arrays))
+    prefix = struct.pack("<IIQQ", version, zlib.crc32(text + arrays), len(text), len(arrays))
     return GOOD[:8] + prefix + text + arrays
 
 
@@ -64,8 +64,8 @@ def test_foreign(load, content):
 
 
 def test_newer(load):
-    with pytest.raises(ValueError, match=r"newer format 2.*Upgrade"):
-        load(GOOD[:8] + struct.pack("<I", 2) + GOOD[12:])
+    with pytest.raises(ValueError, match=r"newer format 3.*Upgrade"):
+        load(GOOD[:8] + struct.pack("<I", 3) + GOOD[12:])
 
 
 def test_any_flipped_bit_or_added_byte_is_noticed(load):
@@ -122,15 +122,17 @@ def test_an_impossible_generator(load, tmp_path, fault):
     if fault == "position":
         tree = json.dumps(tree).replace('["pos", 7]', '["pos", 1000000000]').encode()
     with pytest.raises(ValueError, match="random_state is"):
-        load(assemble(tree, arrays))
+        load(assemble(tree, arrays, 2))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)
-def test_fuzz(load, path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_fuzz(load, path, version, tmp_path):
     """With a valid checksum, a changed file is refused or gives a model that can be used."""
     rng = random.Random(0)
-    original, original_arrays = parse(path.read_bytes())
+    fmlm.save(fmlm.load(path), tmp_path / "current")
+    original, original_arrays = parse((path if version == 1 else tmp_path / "current").read_bytes())
     oddities = [None, True, -1, 0, 1, 3, 2**31, 10**30, 0.5, "", "<i8", "F", [], {"float": ["nan"]}]
     refused = 0
     for _ in range(500):
@@ -147,7 +149,7 @@ def test_fuzz(load, path):
             case _:
                 node[key] = rng.choice(oddities)
         try:
-            model = load(assemble(tree, bytes(arrays)))
+            model = load(assemble(tree, bytes(arrays), version))
         except ValueError as error:
             assert "is corrupt" in str(error)
             refused += 1

@@ -1,5 +1,6 @@
 """What release 0.1 stored must open, whole, for ever."""
 
+import io
 import json
 import pickle
 import shutil
@@ -100,3 +101,16 @@ def test_a_fedopt_checkpoint_ends_as_an_unbroken_run(tmp_path):
     np.testing.assert_allclose(
         stored.leaves([result.weights, result.history]), EXPECTED["rounds"], rtol=1e-3, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_a_new_pickle_names_only_public_classes(name):
+    class Listing(pickle.Unpickler):
+        def find_class(self, module, kind):
+            assert module.startswith(("numpy", "datetime")) or (module, kind in fmlm.__all__) == (
+                "fmlm",
+                True,
+            )
+            return super().find_class(module, kind)
+
+    assert_whole(Listing(io.BytesIO(pickle.dumps(unpickled("models")[name]))).load(), name)

@@ -15,10 +15,12 @@ class Activation(Enum):
     relu = 3
     softplus = 4
 
-class Loss(Enum):
-    squared_error = 0
-    huber = 1
-    cross_entropy = 2
+class Loss:
+    def divisor(self, outputs: int, /) -> int: ...
+
+SQUARED_ERROR: Loss
+HUBER: Loss
+CROSS_ENTROPY: Loss
 
 class Repeats:
     inputs: int
@@ -42,9 +44,7 @@ class Rows:
     def find_repeats(self, most: int, /) -> Repeats | None: ...
 
 class Architecture:
-    def __init__(
-        self, widths: Sequence[int], activations: Sequence[Activation], loss: Loss
-    ) -> None: ...
+    def __init__(self, widths: Sequence[int], activations: Sequence[Activation]) -> None: ...
     def predict(
         self, weights: _Array, rows: Rows, threads: int, center: _Array, scale: _Array
     ) -> _Array: ...
@@ -58,20 +58,20 @@ class Sharing:
 class Terms:
     output_weights: _Array
     thresholds: _Array
-    single: bool
-    def __init__(self, output_weights: _Array, thresholds: _Array, single: bool) -> None: ...
+    float32: bool
+    def __init__(self, output_weights: _Array, thresholds: _Array, float32: bool) -> None: ...
 
 class Request:
     weights: _Array
     terms: Terms
     def __init__(self, weights: _Array, terms: Terms) -> None: ...
 
-class Sites:
+class Sums:
     def evaluate(self, request: Request) -> tuple[_Array, _Array]: ...
 
-class LocalSites(Sites):
+class LocalSums(Sums):
     def __init__(
-        self, network: Architecture, sharing: Sharing, rows: Sequence[Rows], team: Team
+        self, network: Architecture, loss: Loss, sharing: Sharing, rows: Sequence[Rows], team: Team
     ) -> None: ...
     def curvature(self, request: Request) -> list[_Array]: ...
     def pack_rows(self) -> None: ...
@@ -83,34 +83,55 @@ class _Proxy(Protocol):
     def curvature(self, request: Request) -> Iterable[_Array]: ...
     def anticipate(self, requests: list[Request]) -> None: ...
 
-class RemoteSites(Sites):
+class RemoteSums(Sums):
     def __init__(self, sharing: Sharing, proxy: _Proxy, batches: bool) -> None: ...
 
-class Objective:
-    penalties: _Array
-    determined: _Array
+class ByGroup:
+    inputs: _Array
+    layers: _Array
+    hidden_biases: float
+    output_biases: float
+    weight_offsets: float
+    bias_offsets: float
+    all: _Array
+    def __init__(
+        self,
+        *,
+        inputs: _Array,
+        layers: _Array,
+        hidden_biases: float,
+        output_biases: float,
+        weight_offsets: float,
+        bias_offsets: float,
+    ) -> None: ...
+    def with_values(self, values: _Array, /) -> ByGroup: ...
+
+class Groups:
+    ratios: ByGroup
+    def __init__(self, network: Architecture, sharing: Sharing, /) -> None: ...
+    def by_weight(self, values: ByGroup, /) -> _Array: ...
+    def fixed_penalties(self, alpha: float, /) -> ByGroup: ...
+
+class Evidence:
+    penalties: ByGroup
+    gamma: ByGroup | None
     variance: float
     noise: _Array
     def __init__(
-        self,
-        loss: Loss,
-        groups: _Array,
-        penalties: _Array,
-        ratios: _Array,
-        inputs: int,
-        offsets: int,
-        counts: _Array,
-        tuned: bool,
+        self, loss: Loss, groups: Groups, penalties: ByGroup, counts: _Array, tuned: bool
     ) -> None: ...
     def estimate(self, determined: _Array, sums: _Array, terms: Terms) -> None: ...
     def tune_penalties(self, weights: _Array) -> None: ...
-    def tuned_thresholds(self, sums: _Array) -> _Array: ...
+    def tuned_thresholds(self, sums: _Array, terms: Terms) -> _Array: ...
+    @staticmethod
+    def first_penalties(groups: Groups) -> ByGroup: ...
     @staticmethod
     def is_due(epoch: int) -> bool: ...
 
 class NetworkSettings:
     def __init__(
         self,
+        counts: _Array,
         units: _Array,
         goal: float = 0.0,
         negligible: float = 0.0,
@@ -120,17 +141,18 @@ class NetworkSettings:
 
 class NetworkProblem(Problem):
     weights: _Array
-    objective: Objective
+    evidence: Evidence
     terms: Terms
     sampled: bool
     def __init__(
         self,
         network: Architecture,
+        loss: Loss,
         sharing: Sharing,
-        sites: Sites,
+        sums: Sums,
         team: Team,
         settings: NetworkSettings,
-        objective: Objective,
+        penalties: _Array | Evidence,
         terms: Terms,
         weights: _Array,
         epoch: int = 0,

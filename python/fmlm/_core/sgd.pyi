@@ -1,9 +1,11 @@
-from .network import Architecture, Rows, _Array
+from .network import Architecture, Loss, Rows, _Array
 
 def descend(
-    network: Architecture, weights: _Array, rows: Rows, batch_size: int, rate: float
+    network: Architecture, loss: Loss, weights: _Array, rows: Rows, batch_size: int, rate: float
 ) -> tuple[float, float]: ...
-def score(network: Architecture, weights: _Array, rows: Rows, /) -> tuple[float, float]: ...
+def score(
+    network: Architecture, loss: Loss, weights: _Array, rows: Rows, /
+) -> tuple[float, float]: ...
 def add_sparse_product(out: _Array, scale: float, sparse: _Array, dense: _Array) -> None: ...
 def pooled_convolution_backward(
     inputs: _Array,

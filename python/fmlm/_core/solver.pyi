@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from enum import Enum
 from typing import Self
 
 class Team:
@@ -6,14 +7,13 @@ class Team:
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...
 
-class Damping:
+class StepControl:
     value: float
-    maximum: float
-    def accepted(self, gain: float) -> None: ...
-    def rejected(self) -> None: ...
+
+class Damping(StepControl):
+    def __init__(self, value: float, maximum: float) -> None: ...
 
 class State:
-    damping: Damping
     rejected_steps: int
     losses: list[float]
     dampings: list[float]
@@ -22,11 +22,22 @@ class State:
     solve_time: float
     trial_time: float
 
-class Stop:
-    reason: str
-    message: str
-    def __init__(self, reason: str, message: str, /) -> None: ...
+class Reason(Enum):
+    converged = 0
+    goal = 1
+    stalled = 2
+    max_iter = 3
+    max_time = 4
+    callback = 5
+    early_stopping = 6
+    interrupted = 7
 
+class Stop:
+    reason: Reason
+    message: str
+    def __init__(self, reason: Reason, message: str, /) -> None: ...
+
+def asked_to_stop() -> Stop: ...
 def out_of_steps(steps: int, max_iter: int, /) -> Stop | None: ...
 def out_of_time(seconds: float, max_time: float, /) -> Stop | None: ...
 def goal_met(error: float, goal: float, /) -> Stop | None: ...
@@ -37,6 +48,7 @@ class Problem:
 
 def minimize(
     problem: Problem,
+    control: StepControl,
     state: State,
     max_iter: int,
     max_time: float,

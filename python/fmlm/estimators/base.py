@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,34 +11,21 @@ from sklearn.exceptions import NotFittedError
 
 from fmlm._tables import read_matrix, read_weights
 from fmlm._threads import thread_count
-from fmlm.estimators.columns import Columns
-from fmlm.estimators.holdout import hold_out
+from fmlm.estimators.learned import Learned
 from fmlm.estimators.parameters import check_parameters, layer_sizes
-from fmlm.estimators.starts import continued, fresh
-from fmlm.federated.fit import Fit, fit
-from fmlm.federated.monitors import Epoch, Watcher, progress_bar
-from fmlm.federated.planning import check_size
-from fmlm.federated.progress import Result, Snapshot
-from fmlm.federated.task import Options, Sites, Summary, Task
-from fmlm.network import Architecture, Array
+from fmlm.network import Architecture, Array, Loss
+from fmlm.storage import released, schema
+from fmlm.training.fit import Fit, fit
+from fmlm.training.holdout import hold_out
+from fmlm.training.monitors import Epoch, Watcher, progress_bar
+from fmlm.training.planning import check_size
+from fmlm.training.progress import Result, Snapshot
+from fmlm.training.sites import Sites
+from fmlm.training.starts import continued, fresh, given
+from fmlm.training.task import Options, Summary, Task
 
 # Makes a fit's task and its starting point.
 Setup = Callable[[list[Hashable], list[Summary], np.random.Generator], tuple[Task, Snapshot]]
-
-
-@dataclass(frozen=True)
-class Learned:
-    """All that an estimator has learned."""
-
-    fits: list[Fit]  # the first, then one for each dataset added later
-    inputs: Columns
-    targets: Columns
-    classes: Array | None = None
-
-    @cached_property
-    def places(self) -> dict[Hashable, tuple[Fit, int]]:
-        """Each dataset's fit, and its number there."""
-        return {label: (fit, d) for fit in self.fits for d, label in enumerate(fit.labels)}
 
 
 # As dataclasses, the estimators get the constructors that scikit-learn requires, which only store.
@@ -97,6 +83,24 @@ class LMEstimator(BaseEstimator):
             raise AttributeError("feature_names_in_ needs a fit on a frame with text column names")
         return np.array(self._state.inputs.names, object)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what was learned as the records of a model file."""
+        state = dict(super().__getstate__())
+        if learned := state.pop("_learned", None):
+            state["_saved"] = (schema.VERSION, learned.record())
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if "_learned" in state:
+            state["_learned"] = Learned.read(released.learned(state["_learned"]))
+        elif "_saved" in state:
+            version, saved = state.pop("_saved")
+            if version > schema.VERSION:
+                raise ValueError(f"This pickle has the newer format {version}. Upgrade fmlm.")
+            state["_learned"] = Learned.read(saved)
+        super().__setstate__(state)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_learned" in vars(self)
 
@@ -107,12 +111,21 @@ class LMEstimator(BaseEstimator):
         return self._learned
 
     @property
-    def _continues(self) -> bool:
+    def _loss(self) -> Loss:
+        raise NotImplementedError
+
+    @property
+    def _keeps_posterior(self) -> bool:
+        return False
+
+    @property
+    def _warm(self) -> bool:
         return bool(self.warm_start) and self.__sklearn_is_fitted__()
 
     @property
-    def _robust(self) -> bool:
-        return getattr(self, "loss", None) == "huber"
+    def _continues(self) -> bool:
+        """Whether the next fit keeps the columns and the scaling. Given weights have neither."""
+        return self._warm and self.result_.reason != "given"
 
     def _read_inputs(self, X: Any) -> Array:
         """The matrix of an ``X`` that must have the columns of the fit."""
@@ -145,8 +158,7 @@ class LMEstimator(BaseEstimator):
 
     def _architecture(self, inputs: int, outputs: int) -> Architecture:
         hidden = tuple(map(int, layer_sizes(self.hidden_layer_sizes)))
-        loss = getattr(self, "loss", "cross_entropy")
-        return Architecture((inputs, *hidden, outputs), (self.activation,) * len(hidden), loss)
+        return Architecture((inputs, *hidden, outputs), (self.activation,) * len(hidden))
 
     def _options(self, steps_taken: int = 0) -> Options:
         return Options(
@@ -171,11 +183,14 @@ class LMEstimator(BaseEstimator):
             check_size(
                 architecture, sum(summary.rows for summary in summaries), len(labels), sharing
             )
+            if not self._warm:
+                return fresh(
+                    architecture, self._loss, sharing, labels, summaries, self._options(), rng
+                )
+            fits, options = self._state.fits, self._options(self.n_iter_)
             if not self._continues:
-                return fresh(architecture, sharing, labels, summaries, self._options(), rng)
-            return continued(
-                self._state.fits, architecture, labels, summaries, self._options(self.n_iter_)
-            )
+                return given(fits[0].networks[0], architecture, self._loss, first, options)
+            return continued(fits, architecture, self._loss, labels, summaries, options)
 
         return setup
 
@@ -185,15 +200,12 @@ class LMEstimator(BaseEstimator):
         threads, rng = thread_count(self.n_jobs), self._generator()
         stopping = None
         if self.early_stopping:
-            by_class = not hasattr(self, "loss")
-            sites, stopping = hold_out(
-                sites, self.validation_fraction, self.n_iter_no_change, by_class, rng
-            )
+            sites, stopping = hold_out(sites, self.validation_fraction, self.n_iter_no_change, rng)
         task, start = setup(list(sites.labels), sites.summarize(), rng)
         with ExitStack() as stack:
-            watchers: list[Watcher] = [
-                each for each in (watcher, self.callback) if each is not None
-            ]
+            watchers = [] if watcher is None else [watcher]
+            if (callback := self.callback) is not None:
+                watchers.append(lambda epoch, _: callback(epoch))
             if self.verbose:
                 watchers.append(stack.enter_context(progress_bar(task.options.max_iter)))
             return fit(
@@ -202,7 +214,7 @@ class LMEstimator(BaseEstimator):
                 start,
                 method=method,
                 threads=threads,
-                uncertainty=getattr(self, "uncertainty", False),
+                uncertainty=self._keeps_posterior,
                 stopping=stopping,
                 watchers=watchers,
             )

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.metrics import r2_score
 
+from fmlm import _checks
+from fmlm._lazy import public
 from fmlm._tables import read_matrix
 from fmlm._threads import thread_count
-from fmlm.estimators.adding import added
-from fmlm.estimators.base import Learned, Setup
+from fmlm.estimators.base import Setup
 from fmlm.estimators.columns import Columns
 from fmlm.estimators.labels import (
     Groups,
@@ -22,17 +23,16 @@ from fmlm.estimators.labels import (
     table_width,
     take_column,
 )
-from fmlm.estimators.parameters import is_count
-from fmlm.estimators.remote import fit_sites
+from fmlm.estimators.learned import Learned
 from fmlm.estimators.single import Regression, drop_single_output
-from fmlm.federated.datasets import Dataset, LocalSites
-from fmlm.federated.fit import Fit
-from fmlm.federated.simulation import engine_for
-from fmlm.federated.site import Site
 from fmlm.network import Array
 from fmlm.sharing import PartialPooling, RandomMasks
+from fmlm.training.adding import added
+from fmlm.training.datasets import Dataset, LocalSites
+from fmlm.training.fit import Fit
 
 
+@public
 @dataclass(eq=False, repr=False, kw_only=True)
 class MultiDatasetRegressor(Regression):
     """One network for several datasets, each of which uses it through its own weights or mask.
@@ -126,7 +126,7 @@ class MultiDatasetRegressor(Regression):
         }
         present = {label: rows for label, rows in datasets.items() if len(rows)}
         fit = self._train(
-            LocalSites(list(present), list(present.values()), self._robust),
+            LocalSites(list(present), list(present.values()), self._loss),
             self._sharing_setup(),
             self.method,
         )
@@ -142,8 +142,9 @@ class MultiDatasetRegressor(Regression):
         ``checkpoint`` names a file that is written after every step. If it exists, the fit goes on
         from it and ends in the same model as an unbroken one.
         """
-        with engine_for(sites, Site, self.n_jobs) as engine:
-            fit_sites(self, engine, self._sharing_setup(), self.method, checkpoint)
+        from fmlm.estimators.remote import fit_sites
+
+        fit_sites(self, sites, self._sharing_setup(), self.method, checkpoint)
         return self
 
     def add_dataset(
@@ -155,8 +156,7 @@ class MultiDatasetRegressor(Regression):
         ``new_units`` hidden units of its own in the last hidden layer.
         """
         self._require_targets(y)
-        if not is_count(new_units, 0):
-            raise ValueError(f"new_units must be an integer of at least 0, got {new_units!r}")
+        new_units = _checks.count("new_units", new_units)
         inputs, groups, _ = self._read(X, dataset, known=True)
         if len(groups) > 1:
             raise ValueError(
@@ -169,9 +169,9 @@ class MultiDatasetRegressor(Regression):
         rows = Dataset.weighted(inputs, targets, self._read_weights(sample_weight, len(inputs)))
         state = self._state
         fit = self._train(
-            LocalSites([label], [rows], self._robust),
+            LocalSites([label], [rows], state.fits[0].loss),
             lambda _, summaries, rng: added(
-                state.fits[0], rows, summaries[0], int(new_units), self._options(), rng
+                state.fits[0], rows, summaries[0], new_units, self._options(), rng
             ),
         )
         self._keep(replace(state, fits=[*state.fits, fit]))

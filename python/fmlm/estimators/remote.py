@@ -3,20 +3,25 @@
 import os
 import zlib
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fmlm._frames import Names
-from fmlm.estimators.base import Learned, LMEstimator, Setup
+from fmlm.estimators.base import LMEstimator, Setup
 from fmlm.estimators.columns import Columns
 from fmlm.estimators.labels import group_rows
+from fmlm.estimators.learned import Learned
 from fmlm.estimators.parameters import check_parameters, layer_sizes
 from fmlm.federated.checkpoint import Checkpoint
 from fmlm.federated.engine import Engine
-from fmlm.federated.progress import Snapshot
 from fmlm.federated.remote import RemoteSites
-from fmlm.federated.task import Summary, Task
+from fmlm.federated.simulation import engine_for
+from fmlm.federated.site import Site
+from fmlm.training.fit import Fit
+from fmlm.training.progress import Snapshot
+from fmlm.training.task import Summary, Task
 
 Path = str | os.PathLike[str]
 
@@ -24,15 +29,17 @@ Path = str | os.PathLike[str]
 _FREE_TO_CHANGE = ("max_iter", "max_time", "n_jobs", "verbose", "callback", "uncertainty")
 
 
-def is_partitioned(table: Any) -> bool:
-    """Whether a table is a Dask array or frame. It does not import Dask."""
-    return type(table).__module__.startswith(("dask.array", "dask.dataframe"))
-
-
 def fit_sites(
-    model: LMEstimator, engine: Engine, setup: Setup, method: str, checkpoint: Path | None
+    model: LMEstimator, sites: Any, setup: Setup, method: str, checkpoint: Path | None
 ) -> None:
-    """Fit a dataset for each of an engine's sites."""
+    """Fit a dataset for each site of an engine or a mapping."""
+    with engine_for(sites, Site, model.n_jobs) as engine:
+        datasets = _datasets(model, engine)
+        speculate = method == "joint" and getattr(engine, "slow", False)
+        fit_remote(model, introduce(model, engine, datasets, speculate), setup, method, checkpoint)
+
+
+def _datasets(model: LMEstimator, engine: Engine) -> dict[Hashable, list[Hashable]]:
     if getattr(model, "dataset_column", None) is not None:
         raise ValueError("fit_sites takes the labels from the sites: set dataset_column=None")
     keys = list(engine.labels)
@@ -44,8 +51,7 @@ def fit_sites(
         datasets[label] = [keys[number] for number in numbers]
         if len(numbers) > 1:
             raise ValueError(f"the sites {datasets[label]} have one and the same label")
-    speculate = method == "joint" and getattr(engine, "slow", False)
-    fit_remote(model, introduce(model, engine, datasets, speculate), setup, method, checkpoint)
+    return datasets
 
 
 def fit_partitions(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
@@ -73,7 +79,7 @@ def introduce(
     names: tuple[Names, Names] = (None, None)
     if model._continues:
         names = (model._state.inputs.names, model._state.targets.names)
-    return RemoteSites(engine, datasets, names, speculate, model._robust)
+    return RemoteSites(engine, datasets, names, speculate, model._loss.robust)
 
 
 def fit_remote(
@@ -94,11 +100,12 @@ def fit_remote(
             return file.open(*setup(labels, summaries, rng))
 
         fit = model._train(sites, resume, method, file.record)
+    model._keep(replace(model._state, fits=[fit]) if model._continues else learned_at(sites, fit))
+
+
+def learned_at(sites: RemoteSites, fit: Fit) -> Learned:
     inputs = Columns(fit.architecture.widths[0], sites.input_names, sites.text_names)
-    targets = Columns(fit.architecture.outputs, sites.target_names, False)
-    if model._continues:
-        inputs, targets = model._state.inputs, model._state.targets
-    model._keep(Learned([fit], inputs, targets))
+    return Learned([fit], inputs, Columns(fit.architecture.outputs, sites.target_names, False))
 
 
 def _identity(model: LMEstimator, sites: RemoteSites) -> dict[str, Any]:

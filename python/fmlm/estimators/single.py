@@ -1,5 +1,6 @@
 """The estimators for one dataset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,15 +8,19 @@ import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
+from fmlm._frames import is_partitioned
+from fmlm._lazy import public
 from fmlm._tables import read_matrix, require_rows
 from fmlm._threads import thread_count
-from fmlm.estimators.base import Learned, LMEstimator, Setup
+from fmlm.estimators.base import LMEstimator
 from fmlm.estimators.classes import read_classes
 from fmlm.estimators.columns import Columns
-from fmlm.estimators.remote import fit_partitions, is_partitioned
-from fmlm.estimators.starts import given
-from fmlm.federated.datasets import Dataset, LocalSites
-from fmlm.network import Architecture, Array, Network
+from fmlm.estimators.layers import read_network
+from fmlm.estimators.learned import Learned
+from fmlm.network import Array, Network
+from fmlm.network.loss import CROSS_ENTROPY, LOSSES, Loss
+from fmlm.training.datasets import Dataset, LocalSites
+from fmlm.training.fit import Fit
 
 
 class _OneNetwork(LMEstimator):
@@ -45,6 +50,14 @@ class Regression(MultiOutputMixin, RegressorMixin, LMEstimator):
     loss: str = "squared_error"
     uncertainty: bool = False
 
+    @property
+    def _loss(self) -> Loss:
+        return LOSSES[self.loss]
+
+    @property
+    def _keeps_posterior(self) -> bool:
+        return self.uncertainty
+
     def _read_targets(self, y: Any, rows: int, known: bool) -> tuple[Array, Columns]:
         """With ``known``, ``y`` must have the columns of the fit."""
         matrix = read_matrix(self._state.targets.align(y, "y") if known else y, "y")
@@ -62,6 +75,7 @@ def drop_single_output(values: Array) -> Array:
     return values[:, 0] if values.shape[1] == 1 else values
 
 
+@public
 class LMRegressor(_OneNetwork, Regression):
     """A neural network for regression, fitted by Levenberg-Marquardt.
 
@@ -130,15 +144,55 @@ class LMRegressor(_OneNetwork, Regression):
     array([1.])
     """
 
+    @classmethod
+    def from_weights(
+        cls,
+        coefs: Sequence[Any],
+        intercepts: Sequence[Any],
+        activation: str | Sequence[str] = "tanh",
+    ) -> Self:
+        """A fitted regressor with the given layers, such as an ``MLPRegressor``'s.
+
+        With ``warm_start=True``, ``fit`` goes on from these weights.
+
+        Parameters
+        ----------
+        coefs, intercepts : sequences of array-like
+            Each layer's weights, shaped (inputs, units), and its biases, in the data's units.
+        activation : str or sequence of str, default="tanh"
+            Of all hidden layers, or of each.
+
+        Examples
+        --------
+        >>> import fmlm
+        >>> model = fmlm.LMRegressor.from_weights([[[1, -1]], [[1], [1]]], [[0, 0], [0]], "relu")
+        >>> model.predict([[-3], [2]])
+        array([3., 2.])
+        """
+        network = read_network(coefs, intercepts, activation)
+        inputs, *hidden, outputs = network.architecture.widths
+        model = cls(tuple(hidden), (*network.architecture.activations, cls.activation)[0])
+        fit = Fit.of(network, model._loss, "given", "The weights were given, not fitted.")
+        model._keep(Learned([fit], Columns(inputs, None, False), Columns(outputs, None, False)))
+        return model
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to ``y``, which has a column for each output. A whole weight counts as repeats.
 
         The partitions of Dask arrays and frames stay on the current client's workers.
         """
         if is_partitioned(X):
+            from fmlm.estimators.remote import fit_partitions
+
             fit_partitions(self, X, y, sample_weight)
             return self
-        return self._fit(X, y, sample_weight)
+        self._require_targets(y)
+        inputs, input_columns = self._read_training_inputs(X)
+        targets, target_columns = self._read_targets(y, len(inputs), self._continues)
+        dataset = Dataset.weighted(inputs, targets, self._read_weights(sample_weight, len(inputs)))
+        fit = self._train(LocalSites([0], [dataset], self._loss), self._setup())
+        self._keep(Learned([fit], input_columns, target_columns))
+        return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """Predict, with the standard deviation of a new observation if ``return_std``."""
@@ -157,26 +211,8 @@ class LMRegressor(_OneNetwork, Regression):
         inputs = self._read_inputs(X)
         return drop_single_output(self._network.input_jacobian(inputs, thread_count(self.n_jobs)))
 
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        start: tuple[Architecture, list[Array]] | None = None,
-    ) -> Self:
-        """``start`` is a network to begin from, with its layers in the data's units."""
-        self._require_targets(y)
-        inputs, input_columns = self._read_training_inputs(X)
-        targets, target_columns = self._read_targets(y, len(inputs), self._continues)
-        dataset = Dataset.weighted(inputs, targets, self._read_weights(sample_weight, len(inputs)))
-        setup: Setup = self._setup()
-        if start:
-            setup = lambda _, summaries, __: given(*start, summaries[0], self._options())  # noqa: E731
-        fit = self._train(LocalSites([0], [dataset], self._robust), setup)
-        self._keep(Learned([fit], input_columns, target_columns))
-        return self
 
-
+@public
 class LMClassifier(ClassifierMixin, _OneNetwork):
     """A neural network for classification, fitted by Levenberg-Marquardt on the cross-entropy.
 
@@ -210,7 +246,7 @@ class LMClassifier(ClassifierMixin, _OneNetwork):
         weights = self._read_weights(sample_weight, len(inputs))
         classes = self._classes(np.unique(labels if weights is None else labels[weights[:, 0] > 0]))
         numbers = np.searchsorted(classes, labels).astype(np.float32)[:, None]
-        sites = LocalSites([0], [Dataset.weighted(inputs, numbers, weights)])
+        sites = LocalSites([0], [Dataset.weighted(inputs, numbers, weights)], self._loss)
         fit = self._train(sites, self._setup(outputs=len(classes) if len(classes) > 2 else 1))
         self._keep(Learned([fit], input_columns, Columns(1, None, False), classes))
         return self
@@ -238,6 +274,10 @@ class LMClassifier(ClassifierMixin, _OneNetwork):
             slopes = slopes * [[0], [1]]
         shares = self.predict_proba(X)[:, :, None]
         return shares * (slopes - (shares * slopes).sum(axis=1, keepdims=True))
+
+    @property
+    def _loss(self) -> Loss:
+        return CROSS_ENTROPY
 
     def _logits(self, X: Any) -> Array:
         return self._network.predict(self._read_inputs(X), thread_count(self.n_jobs))

@@ -1,8 +1,9 @@
-"""Fitting one network to datasets at several sites, in this process or elsewhere."""
+"""What crosses a process: sites, their messages, and the engines that carry them."""
 
 from typing import TYPE_CHECKING
 
 from fmlm._lazy import lazy_names
+from fmlm.storage.released import stand_in_for_moved_modules
 
 if TYPE_CHECKING:
     from fmlm.federated.dask_sites import DaskSites
@@ -23,3 +24,5 @@ _HOMES = {
     "ThreadEngine": "engine",
 }
 __getattr__ = lazy_names(__name__, _HOMES)
+
+stand_in_for_moved_modules()

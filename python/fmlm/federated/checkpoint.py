@@ -1,28 +1,15 @@
 """A fit's state on disk, from which it goes on exactly."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fmlm._records import Format
-from fmlm.federated.monitors import Epoch
-from fmlm.federated.progress import Snapshot
-from fmlm.federated.resuming import require_same
-from fmlm.federated.task import Task
-from fmlm.sharing import Links
-
-
-@dataclass(frozen=True)
-class Saved:
-    """The value in a checkpoint. All that a fit draws at random is in its links and its weights."""
-
-    identity: dict[str, Any]
-    links: Links
-    snapshot: Snapshot
-
-
-FORMAT = Format("fmlm checkpoint", b"\x89fmlm\r\nC", 1, (Saved, Links, Snapshot))
+from fmlm.storage import fits, schema
+from fmlm.storage.formats import CHECKPOINT, require_same
+from fmlm.training.monitors import Epoch
+from fmlm.training.progress import Snapshot
+from fmlm.training.task import Task
 
 
 class Checkpoint:
@@ -34,28 +21,27 @@ class Checkpoint:
     def open(self, task: Task, start: Snapshot) -> tuple[Task, Snapshot]:
         """Where the fit stands: as the file says or, if there is none yet, at its start."""
         if self._path.exists():
-            saved = FORMAT.read(self._path, _require_saved)
-            require_same(self._path, saved.identity, self._identity)
-            self._task = replace(task, links=saved.links)
-            return self._task, saved.snapshot
+            saved = CHECKPOINT.read(self._path)
+            require_same(self._path, saved["identity"], self._identity)
+            self._task = replace(task, links=fits.read_links(saved["links"]))
+            return self._task, fits.read_snapshot(saved["snapshot"])
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._task = task
         self._write(start)
         return task, start
 
-    def record(self, epoch: Epoch) -> None:
+    def record(self, epoch: Epoch, snapshot: Snapshot) -> None:
         """A watcher. A snapshot has one set of weights, so only the best step so far will do.
 
         Every joint step is that. Averaged steps that are not are taken again after a restart.
         """
-        if epoch.snapshot.decreases[-1] > 0:
-            self._write(epoch.snapshot)
+        if snapshot.decreases[-1] > 0:
+            self._write(snapshot)
 
     def _write(self, snapshot: Snapshot) -> None:
-        FORMAT.write(self._path, Saved(self._identity, self._task.links, snapshot))
-
-
-def _require_saved(value: Any) -> Saved:
-    if not isinstance(value, Saved):
-        raise ValueError("it holds no fit")
-    return value
+        saved = schema.Checkpoint(
+            identity=self._identity,
+            links=fits.links_record(self._task.links),
+            snapshot=fits.snapshot_record(snapshot),
+        )
+        CHECKPOINT.write(self._path, saved)

@@ -42,7 +42,7 @@ class DaskEngine:
             raise TypeError("expected a mapping of at least one label to (X, y) or a loader")
         self._client, self._sources = client, sources
         self._timeout = _checks.seconds("timeout", timeout)
-        self._retries = _checks.integer("retries", retries, least=0)
+        self._retries = _checks.count("retries", retries)
         self._sites: dict[Hashable, Future] = {}
 
     @property
@@ -145,7 +145,7 @@ class DaskEngine:
             except (CancelledError, KilledWorker) as error:
                 return Failure(f"was lost with its worker: {error}", lost=True, error=error)
             except Refusal as error:
-                return Failure(f"refused: {error}")
+                return Failure(error.reason)
             except Exception as error:
                 if call.status == "error" or not isinstance(error, TimeoutError):
                     return Failure(f"raised {type(error).__name__}: {error}", error=error)

@@ -22,11 +22,17 @@ from fmlm._threads import thread_count
 Message = Mapping[str, Any]
 """Named NumPy arrays, numbers and strings."""
 
-Site = Callable[[Message], Message]
+Responder = Callable[[Message], Message]
+"""What an engine calls: a `Site`, or FedOpt's `Client`."""
 
 
 class Refusal(ValueError):
     """A site will not answer. The message holds none of its values, so it may leave the site."""
+
+    @property
+    def reason(self) -> str:
+        """What follows the site's name in the coordinator's error."""
+        return f"refused: {self}"
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ def message_bytes(message: Message) -> int:
 @dataclass(eq=False)
 class _Call:
     label: Hashable
-    site: Site
+    site: Responder
     request: Message
     outcome: Message | Failure = Failure("was not asked")
     thread: Thread | None = None
@@ -93,7 +99,7 @@ class ThreadEngine:
     """
 
     def __init__(
-        self, sites: Mapping[Any, Site], *, n_jobs: int | None = None, timeout: float = 3600.0
+        self, sites: Mapping[Any, Responder], *, n_jobs: int | None = None, timeout: float = 3600.0
     ) -> None:
         self._sites = sites
         self._n_threads = thread_count(n_jobs)
@@ -177,7 +183,7 @@ class ThreadEngine:
             try:
                 outcome = call.site(call.request)
             except Refusal as refusal:
-                outcome = Failure(f"refused: {refusal}", error=refusal)
+                outcome = Failure(refusal.reason, error=refusal)
             except BaseException as error:
                 outcome = Failure(f"raised {type(error).__name__}: {error}", error=error)
             with self._lock:

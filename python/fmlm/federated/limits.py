@@ -7,9 +7,9 @@ import numpy as np
 
 from fmlm import _checks
 from fmlm._frames import Names, column_title
-from fmlm.federated.datasets import Dataset
 from fmlm.federated.engine import Refusal
 from fmlm.network import Array
+from fmlm.training.datasets import Dataset
 
 # Rows are set apart if all the others together hold less than this share of a column's spread.
 _NEGLIGIBLE = 1e-6
@@ -32,7 +32,7 @@ class Limits:
 
     def __post_init__(self) -> None:
         _checks.amount("rows_per_weight", self.rows_per_weight)
-        _checks.integer("rows_apart", self.rows_apart, least=0)
+        _checks.count("rows_apart", self.rows_apart)
 
     def check_columns(self, dataset: Dataset, names: Mapping[str, Names]) -> None:
         if len(dataset) < self.rows_apart:

@@ -10,10 +10,11 @@ import numpy as np
 from fmlm import _core
 from fmlm._frames import Names, column_order
 from fmlm.federated.engine import Engine, Message
-from fmlm.federated.remote_sums import RemoteSums
+from fmlm.federated.exchanges import Exchanges
 from fmlm.federated.replies import Introduction, Reply, SiteError
-from fmlm.federated.task import LocalRequest, LocalSteps, Summary, Task
 from fmlm.network import Array, Moments
+from fmlm.training.sites import LocalRequest, LocalSteps
+from fmlm.training.task import Summary, Task
 
 
 class RemoteSites:
@@ -63,9 +64,9 @@ class RemoteSites:
     def summarize(self) -> list[Summary]:
         return [_merge([self._summary(site) for site in sites]) for sites in self._members]
 
-    def connect(self, task: Task, team: _core.Team) -> _core.RemoteSites:
-        sums = RemoteSums(self.ask, self.headers(task), task.links.live, self._speculate)
-        return _core.RemoteSites(task.sharing, sums, self._speculate)
+    def connect(self, task: Task, team: _core.Team) -> _core.RemoteSums:
+        exchanges = Exchanges(self.ask, self.headers(task), task.links.live, self._speculate)
+        return _core.RemoteSums(task.sharing, exchanges, self._speculate)
 
     def local_steps(
         self, task: Task, requests: Sequence[LocalRequest], team: _core.Team
@@ -74,7 +75,8 @@ class RemoteSites:
         for headers, request in zip(self.headers(task), requests, strict=True):
             ((site, header),) = headers.items()
             fields = dict(vars(request))
-            messages[site] = {"task": "steps", **header, **vars(fields.pop("links")), **fields}
+            fields |= {"single": fields.pop("float32"), **vars(fields.pop("links"))}
+            messages[site] = {"task": "steps", **header, **fields}
         return [reply.steps(messages[reply.site]) for reply in self.ask(messages)]
 
     def headers(self, task: Task) -> list[dict[Hashable, Message]]:
@@ -83,7 +85,7 @@ class RemoteSites:
         common = {
             "widths": np.array(architecture.widths),
             "activations": " ".join(architecture.activations),
-            "loss": architecture.loss,
+            "loss": task.loss.name,
             "input_center": task.inputs.center,
             "input_scale": task.inputs.scale,
             "weight_gain": task.weight_gain,

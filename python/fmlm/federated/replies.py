@@ -11,8 +11,9 @@ import numpy as np
 from fmlm._frames import Names
 from fmlm.federated.engine import Failure, Message
 from fmlm.federated.site import LOSS_SUMS
-from fmlm.federated.task import LocalSteps, Summary
 from fmlm.network import Array, Moments
+from fmlm.training.sites import LocalSteps
+from fmlm.training.task import Summary
 
 
 class SiteError(RuntimeError):

@@ -29,4 +29,4 @@ def _site(label: Hashable, rows: Any, kind: type[Site]) -> Site:
     try:
         return rows if isinstance(rows, kind) else kind.holding(rows)
     except Refusal as refusal:
-        raise SiteError.of(label, f"refused: {refusal}") from None
+        raise SiteError.of(label, refusal.reason) from None

@@ -11,12 +11,12 @@ from fmlm import _core
 from fmlm._frames import has_text_names, text_names
 from fmlm._tables import TableError, read_matrix, read_weights, require_rows
 from fmlm._threads import thread_count
-from fmlm.federated.datasets import Dataset, solve_locally
 from fmlm.federated.engine import Message, Refusal
 from fmlm.federated.limits import Limits
-from fmlm.federated.task import LocalRequest
-from fmlm.network import Architecture, Array, Scaling
+from fmlm.network import LOSSES, Architecture, Array, Scaling
 from fmlm.sharing import Links
+from fmlm.training.datasets import Dataset, solve_locally
+from fmlm.training.sites import LocalRequest
 
 LOSS_SUMS = 3  # for each output: the loss, the squares and the clipped squares
 
@@ -80,9 +80,7 @@ class Site:
         if request["checksum"] != self.checksum:
             raise Refusal("its rows have changed since the fit began")
         architecture = Architecture(
-            tuple(request["widths"].tolist()),
-            tuple(request["activations"].split()),
-            request["loss"],
+            tuple(request["widths"].tolist()), tuple(request["activations"].split())
         )
         self._limits.check_network(len(self._dataset), architecture.size)
         return (
@@ -143,7 +141,7 @@ def _sums(
     """The sums at each of some points. Those that are not wanted, or overflow, are zero."""
     live = request["live"][None]
     sharing = Links(live, np.zeros_like(live), np.zeros(architecture.size)).core
-    local = _core.LocalSites(architecture.core, sharing, [rows], team)
+    local = _core.LocalSums(architecture.core, LOSSES[request["loss"]].core, sharing, [rows], team)
     points, order = len(request["weights"]), int(live.sum())
     losses = np.zeros((points, LOSS_SUMS * architecture.outputs))
     gradients = np.zeros((points, architecture.size))
@@ -183,4 +181,5 @@ def _steps(
         request["dual"],
         request["wants_determined"],
     )
-    return vars(solve_locally(architecture, rows, local, team))
+    found = solve_locally(architecture, LOSSES[request["loss"]], rows, local, team)
+    return {"steps": found.steps, "determined": found.determined, "single": found.float32}

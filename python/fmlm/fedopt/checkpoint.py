@@ -1,22 +1,19 @@
-"""A run's state on disk: one ``.npz`` file of plain arrays, replaced atomically."""
+"""A run's state on disk."""
 
 import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
-from fmlm._atomic import replacing
-from fmlm.federated.resuming import require_same
 from fmlm.fedopt.result import Round
 from fmlm.fedopt.rounds import State
+from fmlm.storage import schema
+from fmlm.storage.formats import ROUNDS, read_rounds, require_same
 
-_FORMAT = 1
 _ROW = np.dtype(list(Round.__annotations__.items()))
-_MEMORY = "server_"
 
 
 class Checkpoint:
@@ -27,32 +24,20 @@ class Checkpoint:
         self._settings = json.loads(json.dumps(settings))
 
     def save(self, state: State, history: list[Round]) -> None:
-        arrays: dict[str, Any] = {
-            "fedopt_format": _FORMAT,
-            "settings": json.dumps(self._settings),
-            "weights": state.weights,
-            "history": np.array(history[: state.round], _ROW),
-            **{_MEMORY + name: array for name, array in state.memory.items()},
-        }
+        table = np.array(history[: state.round], _ROW)
+        saved = schema.Rounds(
+            identity=self._settings,
+            weights=state.weights,
+            memory=state.memory,
+            history={name: table[name] for name in Round._fields},
+        )
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path) as file:
-            np.savez(file, **arrays)
+        ROUNDS.write(self.path, saved)
 
     def load(self) -> tuple[State, list[Round]]:
-        try:
-            with self.path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                if (version := int(archive["fedopt_format"])) != _FORMAT:
-                    raise ValueError(f"its format is {version}, and this fmlm reads {_FORMAT}")
-                arrays = dict(archive)
-            settings = json.loads(arrays["settings"].item())
-            history = [Round(*row) for row in arrays["history"].tolist()]
-            weights = arrays["weights"]
-        except (BadZipFile, EOFError, KeyError, ValueError) as error:
-            raise ValueError(f"{self.path} is not a readable checkpoint: {error}") from error
-        require_same(self.path, settings, self._settings)
-        memory = {
-            name.removeprefix(_MEMORY): array
-            for name, array in arrays.items()
-            if name.startswith(_MEMORY)
-        }
-        return State(len(history), weights, memory), history
+        saved = read_rounds(self.path)
+        require_same(self.path, saved["identity"], self._settings)
+        with ROUNDS.reporting_corruption(self.path):
+            columns = [saved["history"][name].tolist() for name in Round._fields]
+            history = [Round(*row) for row in zip(*columns, strict=True)]
+        return State(len(history), saved["weights"], saved["memory"]), history

@@ -6,9 +6,9 @@ import numpy as np
 
 from fmlm import _checks, _core
 from fmlm.fedopt.rows import class_indices
-from fmlm.network import ACTIVATIONS, Architecture
+from fmlm.network import ACTIVATIONS, LOSSES, Architecture
 
-_LOSSES = ("squared_error", "cross_entropy")
+_LOSS = _checks.one_of(*(name for name, loss in LOSSES.items() if not loss.robust))
 MAX_WEIGHTS = 50_000_000
 
 
@@ -38,22 +38,20 @@ class NetworkModel:
     ) -> None:
         if np.ndim(widths) != 1 or len(widths) < 2:
             raise ValueError(f"widths must list the inputs, any layers and the outputs: {widths!r}")
-        if activation not in ACTIVATIONS:
-            raise ValueError(f"activation must be one of {ACTIVATIONS}, got {activation!r}")
-        if loss not in _LOSSES:
-            raise ValueError(f"loss must be one of {_LOSSES}, got {loss!r}")
+        _checks.one_of(*ACTIVATIONS)("activation", activation)
+        self.loss = LOSSES[_LOSS("loss", loss)]
         sizes = tuple(_checks.integer("a width", width) for width in widths)
-        self.architecture = shape = Architecture(sizes, (activation,) * (len(sizes) - 2), loss)
+        self.architecture = shape = Architecture(sizes, (activation,) * (len(sizes) - 2))
         if shape.size > MAX_WEIGHTS:
             raise ValueError(f"{shape} has {shape.size:,} weights; the limit is {MAX_WEIGHTS:,}")
-        generator = np.random.default_rng(_checks.integer("seed", seed, least=0))
+        generator = np.random.default_rng(_checks.count("seed", seed))
         self.initial_weights = shape.initial_weights(generator, for_sgd=True).astype(np.float32)
         self.n_trained = shape.size
         self.description = f"{shape} {activation} from seed {seed} under {loss}"
 
     def prepare(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         inputs, *_, outputs = self.architecture.widths
-        if self.architecture.loss == "squared_error":
+        if not self.loss.classifies:
             return _table("X", X, inputs), _table("y", y, outputs)
         y, classes = class_indices(y), max(outputs, 2)
         if y.max() >= classes:
@@ -73,11 +71,15 @@ class NetworkModel:
     ) -> tuple[np.ndarray, float, float]:
         weights = weights.astype(np.float32)
         rows = _core.Rows(*_unscaled(X), *_unscaled(y), index=order)
-        return weights, *_core.descend(self.architecture.core, weights, rows, batch_size, rate)
+        return weights, *_core.descend(
+            self.architecture.core, self.loss.core, weights, rows, batch_size, rate
+        )
 
     def evaluate(self, weights: np.ndarray, X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
         rows = _core.Rows(*_unscaled(X), *_unscaled(y))
-        return _core.score(self.architecture.core, weights.astype(np.float32, copy=False), rows)
+        return _core.score(
+            self.architecture.core, self.loss.core, weights.astype(np.float32, copy=False), rows
+        )
 
     def predict(self, weights: np.ndarray, X: np.ndarray) -> np.ndarray:
         """The outputs, shaped (rows,) if there is one and else (rows, outputs)."""

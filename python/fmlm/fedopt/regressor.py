@@ -1,20 +1,18 @@
 """FedOpt across sites, ending in an ordinary regressor."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fmlm.estimators import LMRegressor
-from fmlm.estimators.remote import fit_remote, introduce
+from fmlm.estimators.remote import introduce, learned_at
 from fmlm.federated.engine import Engine, Message, Replies
-from fmlm.federated.progress import Snapshot
 from fmlm.federated.simulation import engine_for
-from fmlm.federated.task import Summary, Task
 from fmlm.fedopt.network_model import NetworkModel
 from fmlm.fedopt.site import TrainingSite
 from fmlm.fedopt.training import run
+from fmlm.network import Network
+from fmlm.training.fit import Fit
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,7 @@ def fit_regressor(
 
     Examples
     --------
+    >>> import numpy as np
     >>> from fmlm import fedopt
     >>> X = np.linspace(300, 400, 200)[:, None]
     >>> sites = {site: (X[site::4], (X[site::4] - 350) ** 2) for site in range(4)}
@@ -67,14 +66,12 @@ def fit_regressor(
     """
     if "validation" in options:
         raise TypeError("fit_regressor takes no validation rows; score the model that it returns")
-    model = LMRegressor(hidden_layer_sizes, activation, alpha=0, max_iter=0, random_state=seed)
-    played = 0
-
-    def trained(
-        labels: list[Hashable], summaries: list[Summary], rng: np.random.Generator
-    ) -> tuple[Task, Snapshot]:
-        nonlocal played
-        task, start = model._setup()(labels, summaries, rng)
+    model = LMRegressor(hidden_layer_sizes, activation, alpha=0, random_state=seed)
+    with engine_for(sites, TrainingSite, options.get("n_jobs")) as engine:
+        if not engine.labels:
+            raise ValueError("there are no sites")
+        met = introduce(model, engine, {0: sorted(engine.labels, key=str)})
+        task, _ = model._setup()(met.labels, met.summarize(), model._generator())
         context = {"the sites' checksums": met.checksums, "the columns": met.input_names}
         options["context"] = {**context, **(options.get("context") or {})}
         options.setdefault("client_rate", min(0.1, 1 / max(task.architecture.widths[:-1])))
@@ -85,16 +82,7 @@ def fit_regressor(
             seed=seed,
             **options,
         )
-        played = len(result.history)
-        return task, replace(start, weights=result.weights.astype(float))
-
-    with engine_for(sites, TrainingSite, options.get("n_jobs")) as engine:
-        if not engine.labels:
-            raise ValueError("there are no sites")
-        met = introduce(model, engine, {0: sorted(engine.labels, key=str)})
-        # A fit of no steps from FedOpt's weights measures them, and makes them a model.
-        fit_remote(model, met, trained)
-    (fit,) = model._state.fits
-    result = replace(fit.result, message=f"Ran {played} rounds of FedOpt.")
-    model._learned = replace(model._state, fits=[replace(fit, result=result)])
-    return model.set_params(max_iter=LMRegressor.max_iter)
+    network = Network(task.architecture, result.weights.astype(float), task.inputs, task.targets[0])
+    message = f"Ran {len(result.history)} rounds of FedOpt."
+    model._keep(learned_at(met, Fit.of(network, task.loss, "max_iter", message)))
+    return model

@@ -115,7 +115,7 @@ def run(
             model.n_trained,
             _checks.integer("clients_per_round", clients_per_round),
             _checks.fraction("drop_rate", drop_rate),
-            _checks.integer("seed", seed, least=0),
+            _checks.count("seed", seed),
             {
                 "rate": _checks.positive("client_rate", client_rate),
                 "batch_size": _checks.integer("batch_size", batch_size),

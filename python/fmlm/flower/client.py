@@ -29,7 +29,7 @@ def _answer(envelope: Envelope, context: Context) -> Envelope:
         reply = site(request, context.node_config.get("threads"))  # type: ignore[arg-type]
     except Refusal as refusal:
         getLogger("flwr").error("Refused: %s", refusal)
-        reply = {"error": f"refused: {refusal}"}
+        reply = {"error": refusal.reason}
     except Exception as error:
         # Flower would send the text, which may quote a row.
         getLogger("flwr").exception("Could not answer")

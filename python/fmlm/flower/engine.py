@@ -62,7 +62,7 @@ class FlowerSites:
             raise ValueError(f"names must list each site once, got {names!r}")
         self._grid, self._names = grid, list(names)
         self._timeout = _checks.seconds("timeout", timeout)
-        self._retries = _checks.integer("retries", retries, least=0)
+        self._retries = _checks.count("retries", retries)
         self.exchanges = 0
 
     @property

@@ -7,10 +7,9 @@ from typing import Any
 
 from fmlm import fedopt
 from fmlm._extras import needs_extra
-from fmlm.estimators import LMRegressor, MultiDatasetRegressor
+from fmlm.estimators import LMRegressor, MultiDatasetRegressor, save
 from fmlm.flower.engine import FlowerSites
 from fmlm.sharing import PartialPooling, RandomMasks
-from fmlm.storage import save
 
 with needs_extra("flower"):
     from flwr.app import Context

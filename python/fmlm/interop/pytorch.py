@@ -7,7 +7,6 @@ import numpy as np
 
 from fmlm._extras import needs_extra
 from fmlm.estimators import LMRegressor
-from fmlm.network import Architecture
 
 if TYPE_CHECKING:
     from torch import nn
@@ -53,20 +52,21 @@ def fit_torch(
     if clash := sorted({"hidden_layer_sizes", "activation"} & set(params)):
         raise TypeError(f"fit_torch takes {clash[0]} from the module; do not pass it")
     linears, activations = _read_layers(sequential)
-    layers = [np.vstack([as_array(layer.weight).T, as_array(layer.bias)]) for layer in linears]
-    if not all(np.isfinite(layer).all() for layer in layers):
+    coefs = [as_array(layer.weight).T for layer in linears]
+    intercepts = [as_array(layer.bias) for layer in linears]
+    if not all(np.isfinite(values).all() for values in coefs + intercepts):
         raise ValueError("the module's weights contain NaN or infinity")
-    widths = (linears[0].in_features, *(layer.out_features for layer in linears))
-    model = LMRegressor(widths[1:-1], (*activations, "tanh")[0], **params)
-    architecture = Architecture(widths, activations, model.loss)
+    model = LMRegressor.from_weights(coefs, intercepts, activations)
+    given = model.set_params(**params | {"warm_start": True}).result_
     try:
-        model._fit(as_array(X), as_array(y), as_array(sample_weight), (architecture, layers))
+        model.fit(as_array(X), as_array(y), as_array(sample_weight))
     finally:
-        if model.__sklearn_is_fitted__():  # also after Ctrl-C
+        if model.result_ is not given:  # also after Ctrl-C
             with torch.no_grad():
                 for linear, layer in zip(linears, model._network.layers(), strict=True):
                     linear.weight.copy_(torch.from_numpy(layer[:-1].T))
                     linear.bias.copy_(torch.from_numpy(layer[-1]))
+    model.warm_start = params.get("warm_start", False)
     return model
 
 

@@ -22,7 +22,6 @@ class Architecture:
 
     widths: tuple[int, ...]  # from the inputs to the outputs
     activations: tuple[str, ...]  # of each hidden layer
-    loss: str = "squared_error"
 
     def __str__(self) -> str:
         return "-".join(map(str, self.widths))
@@ -82,8 +81,4 @@ class Architecture:
 @lru_cache(maxsize=64)
 def _compile(architecture: Architecture) -> _core.Architecture:
     activations = [getattr(_core.Activation, name) for name in architecture.activations]
-    return _core.Architecture(
-        architecture.widths,
-        [*activations, _core.Activation.identity],
-        getattr(_core.Loss, architecture.loss),
-    )
+    return _core.Architecture(architecture.widths, [*activations, _core.Activation.identity])

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fmlm import _checks
+from fmlm._lazy import public
 from fmlm.network import Architecture, Array
 from fmlm.sharing.links import live_weights
 
 
+@public
 @dataclass(frozen=True)
 class RandomMasks:
     """Give each dataset a random subnetwork, as Akbal and Efe's Algorithm 1 does.
@@ -43,7 +45,7 @@ class RandomMasks:
         fewest, most = self._counts(datasets)
         shares = self._shares(len(architecture.shapes))
 
-        from fmlm.sharing import kernels  # Numba is slow to import
+        import fmlm.sharing.kernels as kernels  # Numba is slow to import
 
         masks = np.zeros((datasets, architecture.size), bool)
         start = 0
@@ -58,7 +60,7 @@ class RandomMasks:
     def _counts(self, datasets: int) -> tuple[int, int]:
         fewest, most = _checks.integer("min_shared", self.min_shared), datasets
         if self.max_shared is not None:
-            most = _checks.integer("max_shared", self.max_shared, least=fewest)
+            most = _checks.integers(fewest)("max_shared", self.max_shared)
         return min(fewest, datasets), min(most, datasets)
 
     def _shares(self, layers: int) -> Array:

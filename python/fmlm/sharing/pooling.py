@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fmlm._lazy import public
 from fmlm.network import Architecture, Moments, Scaling
 from fmlm.sharing.links import Links
 
 
+@public
 @dataclass(frozen=True)
 class PartialPooling:
     """Share the whole network, and give each dataset a private offset to the output layer.

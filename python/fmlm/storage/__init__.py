@@ -1,5 +1,1 @@
-"""Model files."""
-
-from fmlm.storage.files import load, save
-
-__all__ = ["load", "save"]
+"""What is stored, apart from the classes that hold it in memory."""

@@ -5,32 +5,37 @@ Every size that a file states is compared with an array that the file really hol
 
 import numpy as np
 
-from fmlm.estimators.base import Learned
-from fmlm.federated.fit import Fit
-from fmlm.federated.penalties import Groups
 from fmlm.network import ACTIVATIONS, Array
+from fmlm.storage import schema
+from fmlm.training.fit import Fit
 
 
-def check_learned(learned: Learned, classifier: bool, several: bool) -> None:
-    fits, inputs, targets, classes = learned.fits, learned.inputs, learned.targets, learned.classes
+def check_learned(
+    learned: schema.Learned, fits: list[Fit], classifier: bool, several: bool
+) -> None:
+    """``fits`` are those of the record."""
+    inputs, targets, classes = learned["inputs"], learned["targets"], learned["classes"]
     labels = [label for fit in fits for label in fit.labels]
     _require(len(set(labels)) == len(labels) > 0 and (several or len(labels) == 1), "datasets")
     for columns in (inputs, targets):
-        _require(columns.names is None or len(columns.names) == columns.count, "column names")
-    has_labels = inputs.labels_at is not None
-    _require(not has_labels or (several and 0 <= (inputs.labels_at or 0) < inputs.count), "columns")
-    outputs = targets.count
+        _require(
+            columns["names"] is None or len(columns["names"]) == columns["count"], "column names"
+        )
+    has_labels = inputs["labels_at"] is not None
+    _require(
+        not has_labels or (several and 0 <= (inputs["labels_at"] or 0) < inputs["count"]), "columns"
+    )
+    outputs = targets["count"]
     _require(classifier == (classes is not None), "classes")
     if classes is not None:
         _require(classes.ndim == 1 and len(classes) > 1, "classes")
         outputs = len(classes) if len(classes) > 2 else 1
-    losses = ("cross_entropy",) if classifier else ("squared_error", "huber")
     for fit in fits:
         widths, activations = fit.architecture.widths, fit.architecture.activations
         _require(len(widths) == len(activations) + 2 and min(widths) > 0, "layers")
-        _require((widths[0], widths[-1]) == (inputs.count - has_labels, outputs), "columns")
+        _require((widths[0], widths[-1]) == (inputs["count"] - has_labels, outputs), "columns")
         _require(set(activations) <= set(ACTIVATIONS), "activations")
-        _require(fit.architecture.loss in losses, "losses")
+        _require(fit.loss.classifies == classifier, "losses")
         _check_network(fit)
         _check_progress(fit)
         _check_posterior(fit)
@@ -52,8 +57,9 @@ def _check_network(fit: Fit) -> None:
 def _check_progress(fit: Fit) -> None:
     snapshot, datasets = fit.snapshot, len(fit.labels)
     by_output = (datasets, fit.architecture.outputs)
-    groups = Groups.of(fit.architecture, fit.links)
-    _require_numbers(snapshot.penalties, groups.ratios.shape, "penalties", least=0)
+    penalties, (inputs, *hidden, _) = snapshot.penalties, fit.architecture.widths
+    _require((len(penalties.inputs), len(penalties.layers)) == (inputs, len(hidden)), "penalties")
+    _require_numbers(penalties.all, penalties.all.shape, "penalties", least=0)
     _require_numbers(snapshot.output_weights, by_output, "output weights", least=0)
     _require_shape(snapshot.thresholds, by_output, "thresholds")
     _require(np.all(snapshot.thresholds >= 0), "thresholds")

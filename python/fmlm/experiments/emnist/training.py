@@ -57,7 +57,9 @@ def train(
     on_round: Callable[[fedopt.Round], None] = lambda record: None,
 ) -> fedopt.Result:
     """Bring the run in ``folder`` to round ``rounds``, and its ``history.csv`` with it."""
-    checkpoint = folder / "checkpoint.npz"
+    checkpoint = folder / "checkpoint"
+    if (released := folder / "checkpoint.npz").exists():  # its name in format 1
+        released.replace(checkpoint)
     if (folder / history.NAME).exists() and not checkpoint.exists():
         raise ValueError(f"{folder} has a {history.NAME} but no {checkpoint.name} to resume from")
     server, client_rate = _OPTIMIZERS[settings.optimizer]

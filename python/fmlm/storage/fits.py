@@ -1,0 +1,70 @@
+"""A fit and its parts, to and from their records."""
+
+from typing import Any
+
+from fmlm import _core
+from fmlm.network import LOSSES, Architecture, Scaling
+from fmlm.sharing import Links
+from fmlm.storage import schema
+from fmlm.training.fit import Fit
+from fmlm.training.posterior import Posterior
+from fmlm.training.progress import Result, Snapshot
+
+
+def record(kind: type, source: object, **others: Any) -> Any:
+    """A record of the schema, from the attributes that have its fields' names, and ``others``."""
+    return {
+        name: others[name] if name in others else getattr(source, name)
+        for name in kind.__annotations__
+    }
+
+
+def fit_record(fit: Fit) -> schema.Fit:
+    return record(
+        schema.Fit,
+        fit,
+        widths=list(fit.architecture.widths),
+        activations=list(fit.architecture.activations),
+        loss=fit.loss.name,
+        links=links_record(fit.links),
+        inputs=record(schema.Scaling, fit.inputs),
+        targets=[record(schema.Scaling, scaling) for scaling in fit.targets],
+        snapshot=snapshot_record(fit.snapshot),
+        result=record(schema.Result, fit.result),
+        posterior=fit.posterior and record(schema.Posterior, fit.posterior),
+    )
+
+
+def read_fit(saved: schema.Fit) -> Fit:
+    return Fit(
+        saved["labels"],
+        Architecture(tuple(saved["widths"]), tuple(saved["activations"])),
+        LOSSES[saved["loss"]],
+        read_links(saved["links"]),
+        Scaling(**saved["inputs"]),
+        [Scaling(**scaling) for scaling in saved["targets"]],
+        read_snapshot(saved["snapshot"]),
+        Result(**saved["result"]),
+        saved["errors"],
+        saved["effective_weights"],
+        saved["similarity"],
+        saved["validation_losses"],
+        None if saved["posterior"] is None else Posterior(**saved["posterior"]),
+    )
+
+
+def links_record(links: Links) -> schema.Links:
+    return record(schema.Links, links)
+
+
+def read_links(saved: schema.Links) -> Links:
+    return Links(**saved)
+
+
+def snapshot_record(snapshot: Snapshot) -> schema.Snapshot:
+    return record(schema.Snapshot, snapshot, penalties=record(schema.Penalties, snapshot.penalties))
+
+
+def read_snapshot(saved: schema.Snapshot) -> Snapshot:
+    fields: dict[str, Any] = {**saved, "penalties": _core.ByGroup(**saved["penalties"])}
+    return Snapshot(**fields)

@@ -1,0 +1,50 @@
+"""Finds the posterior at the end of a fit."""
+
+from dataclasses import replace
+
+from fmlm import _core
+from fmlm.network import Array
+from fmlm.training.joint import JointSteps
+from fmlm.training.posterior import Posterior
+from fmlm.training.progress import Snapshot
+from fmlm.training.sites import Sites
+from fmlm.training.task import Task
+
+
+def find_posterior(
+    sites: Sites, task: Task, snapshot: Snapshot, team: _core.Team
+) -> tuple[_core.Evidence, Posterior]:
+    """The posterior, and the evidence with its estimates at the fitted weights."""
+    exact = replace(task, options=replace(task.options, exact=True))
+    problem = JointSteps(sites, exact, replace(snapshot, float32=False), team).problem
+    # Where there is no penalty, the least damping that the fit used stands in for one.
+    floor = 0.0 if snapshot.tuned else float(snapshot.dampings.min(initial=1e-3))
+    factors, floor = _factor(problem, floor)
+    # A fit that stopped early has small weights, for which the evidence asks a larger one.
+    squares = snapshot.weights**2
+    if not snapshot.penalties.all.any() and 0 < 3 * floor * squares.sum() < _absorbed(problem):
+        del factors
+        factors, floor = _factor(problem, _absorbed(problem) / squares.sum())
+
+    evidence, penalties = problem.evidence, task.groups.by_weight(snapshot.penalties) + floor
+    # The likeliest scale of the weights' covariance counts their penalty as well as the residuals,
+    # so it does not vanish when the network passes through every row.
+    residuals = task.counts.sum() * task.architecture.outputs
+    scale = evidence.variance + max(penalties @ squares - _absorbed(problem), 0) / residuals
+    return evidence, Posterior(factors, penalties, float(scale), evidence.noise)
+
+
+def _factor(problem: _core.NetworkProblem, floor: float) -> tuple[list[Array], float]:
+    """The factors with ``floor`` added to every penalty, or with as much more as rounding needs."""
+    while not (factors := problem.posterior(floor)):
+        floor = max(100 * floor, 1e-12)
+        if floor > 1e12:
+            raise FloatingPointError("the curvature at the fitted weights is not finite")
+    return factors, floor
+
+
+def _absorbed(problem: _core.NetworkProblem) -> float:
+    """γσ², the squared noise that the weights have fitted."""
+    evidence = problem.evidence
+    assert evidence.gamma
+    return float(evidence.variance * evidence.gamma.all.sum())

@@ -1,6 +1,6 @@
 #include "bindings/bindings.hpp"
 
-PYBIND11_MODULE(FMLM_MODULE, module) {
+PYBIND11_MODULE(native, module) {
   fmlm::bind_solver(module);
   fmlm::bind_network(module);
   fmlm::bind_sums(module);

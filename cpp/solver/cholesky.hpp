@@ -63,8 +63,8 @@ void multiply_panels(Vectors<T> out, Into mode, Vectors<const T> left, Vectors<c
                      Index height);
 
 // A symmetric matrix's lower triangle in panels, and after `factor` its Cholesky factor L. Beside
-// Eigen's LLT it takes half the memory, uses threads, can be interrupted, and is several times
-// quicker at the few hundred columns of most networks.
+// Eigen's LLT it takes half the memory, uses threads, can be interrupted, and is up to twice as
+// quick on one thread; benchmarks/cholesky.cpp measures it.
 template <class T>
 class Cholesky {
  public:

@@ -18,7 +18,7 @@ _FEATURES_NEEDED = {
 LEVELS = tuple(
     level
     for level, features in _FEATURES_NEEDED.items()
-    if all(map(__cpu_features__.get, features)) and find_spec(f"{__name__}._{level}")
+    if all(map(__cpu_features__.get, features)) and find_spec(f"{__name__}.{level}")
 )
 if not LEVELS:
     raise ImportError("fmlm's compiled core is missing: install the package with `pip install .`")
@@ -28,6 +28,6 @@ if LEVEL not in LEVELS:
 
 globals().update(
     (name, value)
-    for name, value in vars(import_module(f"{__name__}._{LEVEL}")).items()
+    for name, value in vars(import_module(f"{__name__}.{LEVEL}.native")).items()
     if not name.startswith("_")
 )

@@ -10,6 +10,7 @@ from fmlm.network import Architecture
 from fmlm.network.loss import SQUARED_ERROR
 from fmlm.training.datasets import Dataset, LocalSites
 from fmlm.training.starts import fresh
+from fmlm.training.summary import Inquiry
 from fmlm.training.task import Options
 
 CASES = {
@@ -45,7 +46,7 @@ def test_rate(benchmark, case, threads):
         if "gas" in case
         else [Dataset(*data.generated(40_000, widths[0], widths[-1]))]
     )
-    sites = LocalSites(range(len(datasets)), datasets, SQUARED_ERROR)
+    sites = LocalSites(range(len(datasets)), datasets, Inquiry(SQUARED_ERROR, False, False))
     task, start = fresh(
         Architecture(widths, ("tanh",) * (len(widths) - 2)),
         SQUARED_ERROR,

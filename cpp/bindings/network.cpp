@@ -4,7 +4,7 @@
 #include "bindings/bindings.hpp"
 #include "network/inference.hpp"
 #include "network/loss.hpp"
-#include "network/repeats.hpp"
+#include "network/neighbours.hpp"
 
 namespace fmlm {
 namespace {
@@ -88,18 +88,28 @@ void bind_network(py::module_& module) {
       .def(py::init(&make_rows), "inputs"_a, "input_center"_a, "input_gain"_a,
            "targets"_a = py::none(), "target_center"_a = Vector(), "target_gain"_a = Vector(),
            "weights"_a = py::none(), "weight_gain"_a = 1.0, "index"_a = py::none())
+      .def("moments", &Rows::moments, "limit"_a = std::numeric_limits<double>::infinity(),
+           ReleaseGil())
       .def(
-          "moments",
-          [](const Rows& rows) {
-            const Moments moments = rows.moments();
-            return std::tuple(moments.weight, moments.mean, moments.squares);
+          "find_neighbours",
+          [](const Rows& rows, const Matrix& points, double radius, Index classes, int threads) {
+            Team team(threads, check_signals);
+            return find_neighbours(rows, points, radius, classes, team);
           },
-          ReleaseGil())
-      .def("find_repeats", find_repeats, ReleaseGil());
-  py::class_<Repeats>(module, "Repeats")
-      .def_readonly("inputs", &Repeats::inputs)
-      .def_readonly("replicates", &Repeats::replicates)
-      .def_readonly("variance", &Repeats::variance);
+          ReleaseGil());
+  py::class_<Moments>(module, "Moments")
+      .def_readonly("weight", &Moments::weight)
+      .def_readonly("mean", &Moments::mean)
+      .def_readonly("squares", &Moments::squares)
+      .def_readonly("least", &Moments::least)
+      .def_readonly("greatest", &Moments::greatest);
+  py::class_<Neighbourhoods>(module, "Neighbourhoods")
+      .def_readonly("weight", &Neighbourhoods::weight)
+      .def_readonly("copies", &Neighbourhoods::copies)
+      .def_readonly("sums", &Neighbourhoods::sums)
+      .def_readonly("squares", &Neighbourhoods::squares)
+      .def_readonly("distance", &Neighbourhoods::distance)
+      .def_readonly("nearest", &Neighbourhoods::nearest);
 
   py::class_<Architecture>(module, "Architecture")
       .def(py::init<const std::vector<Index>&, const std::vector<Activation>&>())

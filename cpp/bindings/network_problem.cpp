@@ -29,24 +29,33 @@ void bind_network_problem(py::module_& module) {
       .def(py::init<const Architecture&, const Sharing&>())
       .def_property_readonly("ratios", &Groups::ratios)
       .def("by_weight", &Groups::by_weight)
+      .def("in_output_layer", &Groups::in_output_layer)
       .def("fixed_penalties", &Groups::fixed_penalties);
 
+  module.attr("FEW") = kFew;
+  module.attr("NOISE_POWER") = kNoisePower;
+  py::class_<Observations>(module, "Observations")
+      .def(py::init<Matrix, Matrix, Vector, Vector, Matrix, double, double>(), "point_weights"_a,
+           "point_counts"_a, "rows"_a, "breadths"_a, "scatter"_a, "information"_a, "imbalance"_a);
+  py::class_<Noise>(module, "Noise")
+      .def_readonly("variance", &Noise::variance)
+      .def_readonly("by_output", &Noise::by_output);
+
   py::class_<Evidence>(module, "Evidence")
-      .def(py::init<const Loss&, Groups, ByGroup, Vector, bool>(), "loss"_a, "groups"_a,
-           "penalties"_a, "counts"_a, "tuned"_a)
+      .def(py::init<const Loss&, Groups, Observations, ByGroup, double>(), "loss"_a, "groups"_a,
+           "observations"_a, "penalties"_a, "ceiling"_a)
       .def_property_readonly("penalties", &Evidence::penalties, py::return_value_policy::copy)
       .def_property_readonly("gamma", &Evidence::gamma, py::return_value_policy::copy)
-      .def_property_readonly("variance", &Evidence::variance)
       .def_property_readonly("noise", &Evidence::noise, py::return_value_policy::copy)
+      .def_property_readonly("overlap", &Evidence::overlap)
       .def("estimate", &Evidence::estimate)
       .def("tune_penalties", &Evidence::tune_penalties)
       .def("tuned_thresholds", &Evidence::tuned_thresholds)
-      .def_static("first_penalties", &Evidence::first_penalties)
       .def_static("is_due", &Evidence::is_due);
 
   py::class_<NetworkSettings>(module, "NetworkSettings")
-      .def(py::init<Vector, Matrix, double, double, bool, bool>(), "counts"_a, "units"_a,
-           "goal"_a = 0.0, "negligible"_a = 0.0, "dual"_a = false, "shortcuts"_a = false);
+      .def(py::init<Vector, Matrix, double, bool, bool>(), "counts"_a, "units"_a, "goal"_a = 0.0,
+           "dual"_a = false, "shortcuts"_a = false);
 
   py::class_<NetworkProblem, Problem>(module, "NetworkProblem")
       .def(py::init([](const Architecture& network, const Loss& loss, const Sharing& sharing,

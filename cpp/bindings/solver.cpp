@@ -47,27 +47,30 @@ void bind_solver(py::module_& module) {
   module.def("asked_to_stop", asked_to_stop);
   module.def("out_of_steps", out_of_steps);
   module.def("out_of_time", out_of_time);
+  module.def("leniency_for", leniency_for);
   module.def("goal_met", goal_met);
-  module.def("progress_ended", [](const std::vector<double>& decreases, int window, double tol) {
-    return progress_ended(decreases, window, tol);
-  });
+  module.def("progress_ended",
+             [](const std::vector<double>& decreases, int window, double tol, double leniency) {
+               return progress_ended(decreases, window, tol, leniency);
+             });
 
   py::class_<Problem>(module, "Problem").def("linearize", &Problem::linearize, ReleaseGil());
 
   module.def(
       "minimize",
       [](Problem& problem, StepControl& control, State& state, int max_iter, double max_time,
-         double tolerance, int window, const std::function<bool()>& callback) {
+         double spent, double tolerance, int window, const std::function<bool()>& callback) {
         Options options;
         options.max_iter = max_iter;
         options.max_time = max_time;
+        options.spent = spent;
         options.tolerance = tolerance;
         options.window = window;
         if (callback) options.callback = [&](const State&) { return callback(); };
         return minimize(problem, control, options, state);
       },
-      "problem"_a, "control"_a, "state"_a, "max_iter"_a, "max_time"_a, "tolerance"_a, "window"_a,
-      "callback"_a, ReleaseGil());
+      "problem"_a, "control"_a, "state"_a, "max_iter"_a, "max_time"_a, "spent"_a, "tolerance"_a,
+      "window"_a, "callback"_a, ReleaseGil());
 }
 
 }  // namespace fmlm

@@ -244,6 +244,28 @@ double Loss::count_correct(const Tile<float>&, Index) const {
   return std::numeric_limits<double>::quiet_NaN();
 }
 
+template <class T>
+void measure_pull(Tile<T>& tile, const T* weights, double* sums) {
+  const Architecture& network = tile.network();
+  const Index outputs = network.outputs();
+  const Layer& layer = network.layers.back();
+  const Vectors<T> pulls = tile.deltas(network.layers[network.depth() - 2]);
+  const Strided<const T> matrix = layer_matrix(layer, weights);
+  combine<T>(pulls, Into::kAssign, tile.deltas(layer), matrix.transposed(), tile.length());
+  const auto squares = [&](const T* values) {
+    return ConstSpan<T>(values, tile.length()).square().sum();
+  };
+  for (Index u = 0; u < pulls.count; ++u) sums[kJointPull * outputs] += squares(pulls[u]);
+  for (Index o = 0; o < outputs; ++o) {
+    double leverage = 0;
+    for (Index u = 0; u < pulls.count; ++u) leverage += matrix(u, o) * matrix(u, o);
+    sums[kOwnPull * outputs + o] += leverage * squares(tile.deltas(layer)[o]);
+  }
+}
+
+template void measure_pull(Tile<float>&, const float*, double*);
+template void measure_pull(Tile<double>&, const double*, double*);
+
 const Loss& squared_error() { return kSquaredError; }
 const Loss& huber() { return kHuber; }
 const Loss& cross_entropy() { return kCrossEntropy; }

@@ -13,7 +13,8 @@ struct OutputTerms {
 };
 
 // The sums that measure a fit, before the outputs' weights. Each has a value for every output.
-enum LossSum { kLoss, kSquares, kClippedSquares, kLossSums };
+// The last two are those of `measure_pull`.
+enum LossSum { kLoss, kSquares, kClippedSquares, kJointPull, kOwnPull, kLossSums };
 
 // What a loss does to a tile whose outputs are computed.
 template <class T>
@@ -70,6 +71,11 @@ class Loss : public TileLoss<float>, public TileLoss<double> {
   // How many of a tile's first rows have their own class as the likeliest. NaN without classes.
   virtual double count_correct(const Tile<float>& tile, Index rows) const;
 };
+
+// After `measure`: the squared pull of the outputs' residuals on the last hidden layer, all
+// together and one by one. The first is larger by as many outputs as share their noise.
+template <class T>
+void measure_pull(Tile<T>& tile, const T* weights, double* sums);
 
 // e², for the residual e.
 const Loss& squared_error();

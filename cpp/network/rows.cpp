@@ -98,16 +98,20 @@ void Rows::for_each_block(const BlockAction& action) const {
   }
 }
 
-Moments Rows::moments() const {
+Moments Rows::moments(double limit) const {
   const Index columns = inputs.columns + targets.columns;
-  Moments total{0, Vector::Zero(columns), Vector::Zero(columns)};
+  Moments total{0, Vector::Zero(columns), Vector::Zero(columns), Vector::Constant(columns, limit),
+                Vector::Constant(columns, -limit)};
   // Chan's update, block by block. Measuring from a block's first value keeps a constant exact.
   for_each_block([&](Index, Vectors<double> block, ConstSpan<double> weights) {
     const double weight = weights.sum();
     if (weight == 0) return true;
     const double share = weight / (total.weight + weight);
     for (Index c = 0; c < columns; ++c) {
-      const ConstSpan<double> values(block[c], weights.size());
+      Span<double> values(block[c], weights.size());
+      if (std::isfinite(limit)) values = values.min(limit).max(-limit);
+      total.least[c] = std::min(total.least[c], values.minCoeff());
+      total.greatest[c] = std::max(total.greatest[c], values.maxCoeff());
       const double mean = values[0] + ((values - values[0]) * weights).sum() / weight;
       const double shift = mean - total.mean[c];
       total.squares[c] +=
@@ -123,12 +127,15 @@ Moments Rows::moments() const {
 Rows Rows::packed() const { return pack(*this, {}); }
 
 Rows Rows::sample(Index size) const {
+  const Moments spread = moments();
   const auto for_each_score = [&](auto action) {
     Eigen::ArrayXd scores;
     for_each_block([&](Index first, Vectors<double> block, ConstSpan<double> weights) {
       scores.setConstant(weights.size(), double(inputs.columns));
       for (Index c = 0; c < inputs.columns; ++c) {
-        scores += ConstSpan<double>(block[c], weights.size()).square();
+        if (!(spread.squares[c] > 0)) continue;
+        scores += (ConstSpan<double>(block[c], weights.size()) - spread.mean[c]).square() *
+                  (spread.weight / spread.squares[c]);
       }
       scores *= weights;
       action(first, scores);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 
 #include "compute/products.hpp"
@@ -22,6 +23,7 @@ struct Moments {
   double weight;   // the sum of the rows' weights
   Vector mean;     // of each input, then of each target
   Vector squares;  // weighted sums of squares about the means
+  Vector least, greatest;
 };
 
 // The rows of one dataset. A classifier's targets are one column of class numbers.
@@ -46,13 +48,14 @@ struct Rows {
   static constexpr Index kBlock = padded_stride<double>(240);
   void for_each_block(const BlockAction& action) const;
 
-  Moments moments() const;
+  // Of the values clipped to ±limit.
+  Moments moments(double limit = std::numeric_limits<double>::infinity()) const;
 
   // A scaled float32 copy, stored by column, which is several times quicker to read.
   Rows packed() const;
 
   // About `size` rows, weighted so that sums over them estimate sums over all. A row's chance grows
-  // with its weight and its distance from the centre, so that rare, decisive rows are kept.
+  // with its weight and its share of each input's squares, so that rare, decisive rows are kept.
   Rows sample(Index size) const;
 };
 

@@ -53,7 +53,8 @@ std::optional<Trial> attempt(Problem& problem, StepControl& control, const Optio
 Stop minimize(Problem& problem, StepControl& control, const Options& options, State& state) {
   const auto start = Clock::now();
   for (;;) {
-    if (auto stop = progress_ended(state.relative_decreases, options.window, options.tolerance))
+    if (auto stop = progress_ended(state.relative_decreases, options.window, options.tolerance,
+                                   problem.leniency()))
       return *stop;
     if (auto stop = out_of_steps(int(state.losses.size()), options.max_iter)) return *stop;
     const double objective =
@@ -65,7 +66,8 @@ Stop minimize(Problem& problem, StepControl& control, const Options& options, St
       const bool accepted = trial && trial->accepted;
       if (accepted && options.callback && options.callback(state)) return asked_to_stop();
       if (auto stop = trial ? problem.check_trial(*trial) : std::nullopt) return *stop;
-      if (auto stop = out_of_time(options.timed ? seconds_since(start) : 0, options.max_time))
+      if (auto stop = out_of_time(options.timed ? options.spent + seconds_since(start) : 0,
+                                  options.max_time))
         return *stop;
       if (accepted) break;
       if (control.exhausted()) {

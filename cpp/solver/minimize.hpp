@@ -25,6 +25,8 @@ struct Options {
   // The most accepted steps, counting those already in the state.
   int max_iter = std::numeric_limits<int>::max();
   double max_time = std::numeric_limits<double>::infinity();
+  // Seconds of `max_time` that are already gone.
+  double spent = 0;
   // Stop when the last `window` steps lowered the objective by less than this share each, on
   // average. Zero turns the rule off.
   double tolerance = 0;

@@ -36,6 +36,9 @@ class Problem {
   // a long latency can try them all at once.
   virtual void anticipate(std::span<const double> /*controls*/) {}
 
+  // Multiplies the loop's tolerance at the current parameters.
+  virtual double leniency() const { return 1; }
+
   // The problem's own stop rules, asked after each linearisation and after each trial.
   virtual std::optional<Stop> check_start() { return {}; }
   virtual std::optional<Stop> check_trial(const Trial& /*trial*/) { return {}; }

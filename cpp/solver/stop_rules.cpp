@@ -1,5 +1,7 @@
 #include "solver/stop_rules.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <cstdarg>
 #include <cstdio>
 #include <numeric>
@@ -29,15 +31,22 @@ std::optional<Stop> goal_met(double error, double goal) {
   return Stop{Reason::kGoal, format("The training error, %.3g, met goal=%g.", error, goal)};
 }
 
-std::optional<Stop> progress_ended(std::span<const double> decreases, int window,
-                                   double tolerance) {
+std::optional<Stop> progress_ended(std::span<const double> decreases, int window, double tolerance,
+                                   double leniency) {
   if (window < 1 || std::ssize(decreases) < window) return {};
   const double mean = std::accumulate(decreases.end() - window, decreases.end(), 0.0) / window;
-  if (!(mean < tolerance)) return {};
-  return Stop{
-      Reason::kConverged,
-      format("The last %d steps lowered the objective by %.2g of itself each, below tol=%g.",
-             window, mean, tolerance)};
+  if (!(mean < tolerance * leniency)) return {};
+  std::string message = format(
+      "The last %d steps lowered the objective by %.2g of itself each, below ", window, mean);
+  if (mean < tolerance) return Stop{Reason::kConverged, message + format("tol=%g.", tolerance)};
+  return Stop{Reason::kConverged,
+              message + format("%.2g, to which tol=%g is eased for so close a fit.",
+                               tolerance * leniency, tolerance)};
+}
+
+double leniency_for(double unexplained) {
+  constexpr double kCloseFit = 1e-4, kGreatestLeniency = 25;
+  return std::min(1 + kCloseFit / std::abs(unexplained), kGreatestLeniency);
 }
 
 std::string format(const char* pattern, ...) {

@@ -39,8 +39,14 @@ std::optional<Stop> out_of_steps(int steps, int max_iter);
 std::optional<Stop> out_of_time(double seconds, double max_time);
 std::optional<Stop> goal_met(double error, double goal);
 
-// Whether the last `window` of the steps' relative decreases average below `tolerance`.
-std::optional<Stop> progress_ended(std::span<const double> decreases, int window, double tolerance);
+// Whether the last `window` of the steps' relative decreases average below `tolerance` times
+// `leniency`.
+std::optional<Stop> progress_ended(std::span<const double> decreases, int window, double tolerance,
+                                   double leniency);
+
+// A nearly exact fit gains a little for ever, so it is held to a looser tolerance. `unexplained` is
+// its error as a share of the targets' variance.
+double leniency_for(double unexplained);
 
 // printf into a string, for stop messages.
 std::string format(const char* pattern, ...);

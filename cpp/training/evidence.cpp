@@ -7,92 +7,64 @@ namespace {
 
 // An update costs about three factorisations, so there is one in this many epochs.
 constexpr int kEpochsPerUpdate = 3;
-// The first penalties, as multiples of the groups' ratios, and how much higher the offsets' are.
-constexpr double kFirstLevel = 1e-3, kFirstOffsetFactor = 5;
-// One update's limits. A penalty rises slowly: early on, what is not yet fitted looks like noise.
-constexpr double kGreatestFall = 10, kGreatestRise = 3;
-constexpr double kLeastPenalty = 1e-20, kGreatestPenalty = 1e8;
+// The most that one update multiplies or divides a penalty by. Early on, what is not yet fitted
+// looks like noise.
+constexpr double kGreatestChange = 3;
 // An input's relevance is judged as if it had this many more weights, of typical size.
 constexpr double kTypicalWeights = 3;
-// A dataset's noise is drawn towards the others' as if it had this many more rows.
-constexpr double kPriorRows = 10;
-// The error on new rows is the noise over the free share of the residuals, or over this.
-constexpr double kLeastFreeShare = 0.25;
-// With this many effective weights, a network bends half as much as a large one.
-constexpr double kHalfBending = 10;
-// No penalty may erase this correlation between an input and the targets, or this many times
-// noise's.
-constexpr double kClearCorrelation = 0.2, kNoiseCorrelations = 2;
+// No penalty may erase this correlation between an input and the targets.
+constexpr double kClearCorrelation = 0.1;
+// The overlap that outputs are assumed to have falls by this factor at each update.
+constexpr double kOverlapDecay = 1.5;
 // Keeps a nearly exact dataset or output from drowning the others' curvature.
 constexpr double kGreatestOutputWeight = 100;
-constexpr double kTinyVariance = 1e-30, kLeastThreshold = 1e-10;
-
-// Each dataset's variances from its own sums, drawn towards the other datasets' on a log scale.
-Matrix shrunk_variances(const Matrix& sums, const Vector& counts) {
-  const Eigen::ArrayXXd logs = (sums.array().colwise() / counts.array()).max(kTinyVariance).log();
-  Matrix result(sums.rows(), sums.cols());
-  for (Index o = 0; o < sums.cols(); ++o) {
-    const double typical = (logs.col(o) * counts.array()).sum() / counts.sum();
-    const auto trust = counts.array() / (counts.array() + kPriorRows);
-    result.col(o) = (typical + trust * (logs.col(o) - typical)).exp();
-  }
-  return result;
-}
-
-// The share of each dataset's and output's residuals that the weights leave free, given the share
-// of all. A residual's odds of being absorbed are in proportion to its β. With one share for all,
-// what is weighted more would seem less noisy, be weighted more again, and end up interpolated.
-Matrix free_shares(const Matrix& output_weights, const Vector& counts, double overall) {
-  if (overall >= 1) return Matrix::Ones(output_weights.rows(), output_weights.cols());
-  const double wanted = (1 - overall) / overall;
-  Matrix odds = wanted * output_weights;
-  for (int round = 0; round < 20; ++round) {
-    const Matrix free = (1 + odds.array()).inverse();
-    odds *= wanted * counts.dot(free.rowwise().sum()) /
-            counts.dot(free.cwiseProduct(odds).rowwise().sum());
-  }
-  return (1 + odds.array()).inverse();
-}
+// These only keep the arithmetic in range.
+constexpr double kLeastPenalty = 1e-20, kGreatestPenalty = 1e8, kLeastThreshold = 1e-10;
 
 }  // namespace
 
-Evidence::Evidence(const Loss& loss, Groups groups, ByGroup penalties, Vector counts, bool tuned)
+Evidence::Evidence(const Loss& loss, Groups groups, Observations observations, ByGroup penalties,
+                   double ceiling)
     : loss_(&loss),
       groups_(std::move(groups)),
+      observations_(std::move(observations)),
       penalties_(std::move(penalties)),
-      counts_(std::move(counts)),
-      tuned_(tuned) {}
-
-ByGroup Evidence::first_penalties(const Groups& groups) {
-  ByGroup penalties = groups.ratios().with(kFirstLevel * groups.ratios().all);
-  penalties.offsets() *= kFirstOffsetFactor;
-  return penalties;
+      ceiling_(ceiling) {
+  const Observations& seen = observations_;
+  const Index datasets = seen.rows.size();
+  if (seen.point_counts.rows() != datasets || seen.point_weights.rows() != datasets ||
+      seen.scatter.rows() != datasets || seen.point_counts.cols() != seen.point_weights.cols()) {
+    throw std::invalid_argument("the observations need a row for each dataset");
+  }
+  counts_ = seen.weights();
 }
 
 bool Evidence::is_due(int epoch) { return epoch > 0 && epoch % kEpochsPerUpdate == 0; }
 
-void Evidence::estimate(const Vector& determined, const Matrix& sums, const Terms& terms) {
+void Evidence::estimate(const Vector& determined, const Matrix& sums, const Terms& terms,
+                        int epoch) {
   gamma_ = groups_.totals(determined.cwiseMax(0).cwiseMin(1));
+  const auto clipping = loss_->clipping();
+  const Matrix losses = clipping ? Matrix(loss_sum(sums, kClippedSquares) / clipping->variance)
+                                 : Matrix(loss_sum(sums, kSquares));
+  // A fit can absorb the noise that outputs share before it is seen, so at first they all share it.
+  const double outputs = double(loss_->target_columns(losses.cols()));
+  const double seen = loss_sum(sums, kJointPull).sum() / loss_sum(sums, kOwnPull).sum();
+  overlap_ = std::max(
+      {1.0, seen > 0 ? seen : 1, outputs / std::pow(kOverlapDecay, epoch / kEpochsPerUpdate)});
+  noise_ = estimate_noise(*loss_, observations_, losses, terms.output_weights,
+                          overlap_ * gamma_->all.dot(shares().all));
   if (!loss_->has_noise()) {
     // Classes that separate cleanly leave the network no noise to bend to.
-    noisiness_ = std::min(2 * loss_sum(sums, kLoss).sum() / counts_.sum(), 1.0);
-    return;
+    const double bits = losses.sum() / counts_.sum() / (2 * std::log(2.0));
+    bending_ = std::sqrt(
+        std::min(bits / std::min(observations_.information * observations_.imbalance, 1.0), 1.0));
   }
-
-  // Each effective weight absorbs one residual's worth of noise.
-  const double residuals = counts_.sum() * double(terms.output_weights.cols());
-  free_share_ = std::max(1 - gamma_->all.sum() / residuals, 0.5 / residuals);
-  const auto clipping = loss_->clipping();
-  const Matrix squares = loss_sum(sums, kClippedSquares) / (clipping ? clipping->variance : 1);
-  const Matrix shares = free_shares(terms.output_weights, counts_, free_share_);
-  noise_ = shrunk_variances(squares.cwiseQuotient(shares), counts_);
-  variance_ = std::max(squares.cwiseProduct(terms.output_weights).sum() / (residuals * free_share_),
-                       kTinyVariance);
 }
 
 void Evidence::tune_penalties(const Vector& weights) {
-  const ByGroup squares = groups_.squares(weights);
-  const ByGroup &gamma = gamma_.value(), &ratios = groups_.ratios();
+  const ByGroup squares = groups_.squares(weights), &gamma = gamma_.value();
+  const ByGroup ratios = gamma.with(groups_.ratios().all.cwiseProduct(shares().all));
 
   // The penalties keep their ratios. Tuned apart, layers drift to tiny input weights and huge
   // output weights: polynomials, which extrapolate wildly. But an input whose weights are small for
@@ -103,25 +75,23 @@ void Evidence::tune_penalties(const Vector& weights) {
     shape.inputs().array() *= (gamma.inputs().array() + kTypicalWeights) /
                               (squares.inputs().array() / typical + kTypicalWeights);
   }
-  const double last_level = penalties_.output_biases() / ratios.output_biases();
+  const double last_level = penalties_.hidden_biases() / ratios.hidden_biases();
   shape.offsets() = ratios.offsets().cwiseMax(penalties_.offsets() / last_level);
 
   // The error expected on new rows stands in for the noise. And γ is that of a linearised network,
-  // while a real one also bends to fit noise, about as much again for each hidden layer once it
-  // has many weights in play.
-  const double new_error = variance_ / std::max(free_share_, kLeastFreeShare),
-               count = gamma.all.sum();
-  const double hidden_layers = double(ratios.layers().size());
-  double level = (1 + noisiness_ * hidden_layers * count / (count + kHalfBending)) * new_error *
+  // while a real one also bends to fit noise, about as much again for each hidden layer.
+  const double new_error = noise_.variance / (loss_->has_noise() ? noise_.free_share : 1);
+  const double hidden_layers = double(ratios.layers().size()), count = gamma.all.dot(shares().all);
+  double level = (1 + bending_ * hidden_layers * count / (count + kFew)) * new_error * overlap_ *
                  count / squares.all.dot(shape.all);
   if (hidden_layers > 0) {
     // The network collapses to a constant, and cannot recover, once the penalties on a path through
-    // it outweigh N times the targets' correlation with each input. Noise's is about 1/√N.
-    const double correlation =
-        std::min(kNoiseCorrelations / std::sqrt(counts_.sum()), kClearCorrelation);
-    const double path = std::sqrt(ratios.inputs()[0] * ratios.layers().tail(1)[0]);
-    level = std::min(level, counts_.sum() * correlation / path);
+    // it outweigh N times the targets' correlation with each input.
+    const ByGroup& plain = groups_.ratios();
+    const double path = std::sqrt(plain.inputs()[0] * plain.layers().tail(1)[0]);
+    level = std::min(level, overlap_ * counts_.sum() * kClearCorrelation / path);
   }
+  level = std::min(level, ceiling_);
 
   // The offsets are tuned alone, with their ratio as a floor.
   ByGroup wanted = shape.with(level * shape.all);
@@ -132,7 +102,7 @@ void Evidence::tune_penalties(const Vector& weights) {
   for (Index g = 0; g < wanted.all.size(); ++g) {
     if (!std::isfinite(wanted.all[g])) continue;
     double& penalty = penalties_.all[g];
-    penalty = std::clamp(wanted.all[g], penalty / kGreatestFall, penalty * kGreatestRise);
+    penalty = std::clamp(wanted.all[g], penalty / kGreatestChange, penalty * kGreatestChange);
     penalty = std::clamp(penalty, kLeastPenalty, kGreatestPenalty);
   }
 }
@@ -140,7 +110,10 @@ void Evidence::tune_penalties(const Vector& weights) {
 Matrix Evidence::tuned_output_weights(const Terms& terms) const {
   if (!loss_->has_noise() || terms.output_weights.size() == 1) return terms.output_weights;
   const double limit = std::log(kGreatestOutputWeight);
-  Matrix logs = -noise_.array().log();
+  Matrix logs = -kNoisePower * noise_.by_output.array().log();
+  // Rows from one corner of the inputs are not left to shape the shared network everywhere.
+  logs.colwise() +=
+      observations_.breadths.array().max((3 * kFew / counts_.array()).min(1.0)).log().matrix();
   logs.array() -= counts_.dot(logs.rowwise().mean()) / counts_.sum();
   return logs.array().min(limit).max(-limit).exp();
 }
@@ -148,8 +121,9 @@ Matrix Evidence::tuned_output_weights(const Terms& terms) const {
 Matrix Evidence::tuned_thresholds(const Matrix& sums, const Terms& terms) const {
   const auto clipping = loss_->clipping();
   if (!clipping) return terms.thresholds;
-  const Matrix squares = loss_sum(sums, kClippedSquares) / clipping->variance;
-  return (clipping->threshold * shrunk_variances(squares, counts_).cwiseSqrt())
+  const Matrix variances =
+      (loss_sum(sums, kClippedSquares) / clipping->variance).colwise() / counts_.array();
+  return (clipping->threshold * shrunk_variances(variances, counts_).cwiseSqrt())
       .cwiseMax(kLeastThreshold);
 }
 

@@ -85,6 +85,17 @@ ByGroup Groups::squares(const Vector& weights) const {
   return result;
 }
 
+ByGroup Groups::in_output_layer(double there, double elsewhere) const {
+  Vector layers = Vector::Constant(ratios_.layers().size(), elsewhere);
+  if (layers.size()) layers[layers.size() - 1] = there;
+  return {Vector::Constant(ratios_.inputs().size(), layers.size() ? elsewhere : there),
+          layers,
+          elsewhere,
+          there,
+          there,
+          there};
+}
+
 ByGroup Groups::fixed_penalties(double alpha) const {
   return {Vector::Constant(ratios_.inputs().size(), alpha),
           Vector::Constant(ratios_.layers().size(), alpha),

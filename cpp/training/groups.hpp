@@ -51,6 +51,9 @@ class Groups {
   // `alpha` for the weights, and nothing for the biases.
   ByGroup fixed_penalties(double alpha) const;
 
+  // One number for the output layer's groups, and another for the rest.
+  ByGroup in_output_layer(double there, double elsewhere) const;
+
  private:
   ByGroup ratios_;
   Eigen::VectorXi members_;

@@ -187,6 +187,12 @@ Evaluation LocalSums::evaluate(const Request& request) {
               [&](auto& tile, auto* weights, auto*, OutputTerms terms, double* sums) {
                 tile.forward(weights);
                 loss_.on(tile).measure(tile, terms, sums);
+                // Only a ratio of these is used, for which each part's first tile is enough.
+                const Index outputs = network_.outputs();
+                if (loss_.target_columns(outputs) > 1 && network_.depth() > 1 &&
+                    !sums[kJointPull * outputs]) {
+                  measure_pull(tile, weights, sums);
+                }
               });
 }
 

@@ -58,6 +58,15 @@ double NetworkProblem::loss() const {
   return errors().dot(settings_.counts) / settings_.counts.sum();
 }
 
+double NetworkProblem::scaled_error() const {
+  const double residuals = settings_.counts.sum() * double(network_.outputs());
+  return loss_sum(evaluation_.sums, kSquares).sum() / residuals;
+}
+
+double NetworkProblem::leniency() const {
+  return settings_.goal > 0 ? 1 : leniency_for(scaled_error());
+}
+
 void NetworkProblem::build_system() {
   system_.reset();
   system_ = settings_.dual ? dual_system(terms_.float32, *local_, team_)
@@ -74,8 +83,7 @@ void NetworkProblem::relinearize() {
 }
 
 double NetworkProblem::linearize() {
-  const double residuals = settings_.counts.sum() * double(network_.outputs());
-  const double error = loss_sum(evaluation_.sums, kSquares).sum() / residuals;
+  const double error = scaled_error();
   if (error < kFloat32Floor) next_terms.float32 = false;
   const bool promoted = next_terms.float32 != terms_.float32;
   terms_ = next_terms;
@@ -84,7 +92,7 @@ double NetworkProblem::linearize() {
   relinearize();
   if (evidence && Evidence::is_due(epoch)) tune();
   descent_ = descent(evaluation_, weights);
-  offset_ = settings_.negligible;
+  offset_ = 0;
   if (loss_.clipping()) {
     // Gross outliers' share of the loss would hide the progress on the other rows.
     const auto excess =
@@ -107,7 +115,7 @@ void NetworkProblem::tune() {
     next_terms.float32 = false;
     return;
   }
-  evidence->estimate(shares, evaluation_.sums, terms_);
+  evidence->estimate(shares, evaluation_.sums, terms_, epoch);
   evidence->tune_penalties(weights);
   penalties_ = evidence->penalty_by_weight();
   next_terms.output_weights = evidence->tuned_output_weights(terms_);
@@ -214,7 +222,7 @@ std::vector<Matrix> NetworkProblem::posterior(double floor) {
   build_system();
   relinearize();
   if (!system_->factor(penalties_.array() + floor)) return {};
-  evidence.value().estimate(system_->determined(), evaluation_.sums, terms_);
+  evidence.value().estimate(system_->determined(), evaluation_.sums, terms_, epoch);
   return std::exchange(system_, nullptr)->posterior();
 }
 

@@ -15,8 +15,6 @@ struct NetworkSettings {
   Matrix units;
   // The fit ends when every dataset's error is this low.
   double goal = 0;
-  // Added to the objective, so that progress is never judged against less than this.
-  double negligible = 0;
   // These need the rows in this process.
   bool dual = false;
   bool shortcuts = false;  // sample the curvature, and bend and extend each step
@@ -41,6 +39,7 @@ class NetworkProblem : public Problem {
   void anticipate(std::span<const double> dampings) override;
   std::optional<Stop> check_start() override;
   std::optional<Stop> check_trial(const Trial& trial) override;
+  double leniency() const override;
   bool sharpen() override;
 
   // Each dataset's error at the current weights.
@@ -68,6 +67,7 @@ class NetworkProblem : public Problem {
   double value(const Evaluation& evaluation, const Vector& stored) const;
   Vector descent(const Evaluation& evaluation, const Vector& stored) const;
   Vector errors(const Evaluation& evaluation) const;
+  double scaled_error() const;
   void build_system();
   void relinearize();
   void tune();

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -12,7 +12,7 @@ from uuid import uuid4
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a binary file that takes the place of ``path`` once the block ends without an error."""
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{uuid4().hex}")
+    draft = target.parent / f".{target.name[:40]}.{uuid4().hex}"
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -21,5 +21,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        # The error would name the draft, which the user has never heard of.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()

@@ -1,4 +1,4 @@
-"""The names of the columns in pandas, Polars and Arrow tables. It imports none of them."""
+"""What is particular to pandas, Polars and Arrow tables. It imports none of them."""
 
 from typing import Any
 
@@ -7,9 +7,21 @@ import numpy as np
 Names = list[str] | None
 
 
-def is_partitioned(table: Any) -> bool:
-    """Whether a table is a Dask array or frame."""
-    return type(table).__module__.startswith(("dask.array", "dask.dataframe"))
+def as_array(table: Any) -> Any:
+    """``np.asarray``, which alone would give the nulls of an Arrow dictionary its last value."""
+    if type(table).__module__.startswith("pyarrow"):
+        if names := column_names(table):
+            return np.column_stack([as_array(table.column(k)) for k in range(len(names))])
+        if hasattr(getattr(table, "type", None), "index_type"):
+            table = table.cast(table.type.value_type)
+    return np.asarray(table)
+
+
+def time_zone(column: Any) -> str | None:
+    """Of a Polars or Arrow column, which NumPy sees as UTC with no zone."""
+    arrow = getattr(type(column), "type", None) and column.type
+    arrow = getattr(arrow, "value_type", arrow)
+    return getattr(getattr(column, "dtype", None), "time_zone", None) or getattr(arrow, "tz", None)
 
 
 def column_names(table: Any) -> list[Any] | None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fmlm._frames import column_names, column_title
+from fmlm._frames import as_array, column_names, column_title
 
 Array = NDArray[Any]
 
@@ -136,7 +136,7 @@ def _as_array(table: Any, types: list[Any]) -> Array:
                 return table.to_numpy(float, na_value=np.nan)
         except (TypeError, ValueError):
             return table.to_numpy(object, na_value=np.nan)
-    return np.asarray(table)
+    return as_array(table)
 
 
 def _require_real(types: list[Any], table: Any, name: str, gap: float) -> None:

@@ -7,6 +7,7 @@ from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
 from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import unique_labels
 
+from fmlm._dask import together
 from fmlm._extras import needs_extra
 from fmlm.estimators import LMClassifier, LMRegressor, MultiDatasetRegressor
 
@@ -43,6 +44,7 @@ def fit(model: Model, X: Any, y: Any, dataset: Any = None, ax: "Axes | None" = N
 
     ``dataset`` is as in `MultiDatasetRegressor.predict`. Of very many rows an even sample is drawn.
     """
+    X, y, dataset = together(X, y, dataset)
     model, X = _unwrapped(model, X)
     if isinstance(model, LMClassifier):
         labels = model.predict(X)
@@ -53,7 +55,7 @@ def fit(model: Model, X: Any, y: Any, dataset: Any = None, ax: "Axes | None" = N
     predicted = np.asarray(
         model.predict(X) if isinstance(model, LMRegressor) else model.predict(X, dataset)
     )
-    targets, columns = model._read_targets(y, len(predicted), known=True)
+    targets, columns = model._read_targets(y, len(predicted), model._state.targets)
     ax, step = _axes(ax), len(targets) // _MOST_POINTS + 1
     names = columns.names or [f"output {number}" for number in range(columns.count)]
     for name, target, values in zip(

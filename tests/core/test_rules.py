@@ -13,7 +13,15 @@ def test_each_rule_gives_its_value_and_threshold():
 
 
 def test_progress_is_the_mean_over_a_whole_window():
-    assert _core.progress_ended([0], 2, 0.1) is None
-    assert _core.progress_ended([0.3, 0], 2, 0.1) is None
-    assert _core.progress_ended([0, 0], 2, 0) is None
-    assert "0.05 of itself each, below tol=0.1" in _core.progress_ended([9, 0.1, 0], 2, 0.1).message
+    assert _core.progress_ended([0], 2, 0.1, 1) is None
+    assert _core.progress_ended([0.3, 0], 2, 0.1, 1) is None
+    assert _core.progress_ended([0, 0], 2, 0, 9) is None
+    assert (
+        "0.05 of itself each, below tol=0.1" in _core.progress_ended([9, 0.1, 0], 2, 0.1, 1).message
+    )
+
+
+def test_an_eased_tolerance_is_named_as_such():
+    assert (
+        "below 0.1, to which tol=0.01 is eased" in _core.progress_ended([0.05], 1, 0.01, 10).message
+    )

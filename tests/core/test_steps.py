@@ -17,6 +17,7 @@ from fmlm.training.datasets import Dataset, LocalSites
 from fmlm.training.joint import JointSteps
 from fmlm.training.posterior import Posterior
 from fmlm.training.starts import fresh
+from fmlm.training.summary import Inquiry
 from fmlm.training.task import Options
 
 OPTIONS = Options(alpha=0.0, goal=0.0, tol=0.0, max_iter=12, max_time=np.inf, exact=True)
@@ -29,7 +30,9 @@ class Study:
         inputs = [rng.normal(size=(rows, widths[0])) for rows in sizes]
         mixes = [rng.normal(size=(widths[0], widths[-1])) for _ in sizes]
         datasets = [Dataset(X, np.sin(X @ mix)) for X, mix in zip(inputs, mixes, strict=True)]
-        self.sites = LocalSites(list(range(len(sizes))), datasets, SQUARED_ERROR)
+        self.sites = LocalSites(
+            list(range(len(sizes))), datasets, Inquiry(SQUARED_ERROR, False, False)
+        )
         self.task, start = fresh(
             self.net,
             SQUARED_ERROR,
@@ -59,7 +62,7 @@ class Study:
         for dataset, targets, to_network in zip(
             self.sites.datasets, self.task.targets, self.maps, strict=True
         ):
-            X = (dataset.X - self.task.inputs.center) / self.task.inputs.scale
+            X = (dataset.X - self.task.inputs[0].center) / self.task.inputs[0].scale
             outputs, J = oracle.outputs_and_jacobian(
                 self.net.widths, self.net.activations, to_network @ stored, X
             )
@@ -94,7 +97,7 @@ def test_joint_system_equals_the_stacked_jacobian(name, dual, float32):
             study.sites.connect(task, team),
             team,
             _core.NetworkSettings(task.counts, task.units, dual=dual),
-            task.evidence(penalties),
+            task.evidence(penalties, 0),
             replace(study.start, float32=float32).terms,
             weights,
         )

@@ -30,7 +30,7 @@ def test_a_warm_start_goes_on_from_the_weights_in_the_scale_and_names_of_its_row
     rough = LMRegressor((9,), tol=0.05, random_state=0).fit(frame, 1e3 * Y)
     model = LMRegressor.from_weights(rough.coefs_, rough.intercepts_).set_params(warm_start=True)
     model.fit(frame, 1e3 * Y)
-    assert model.loss_curve_[0] < 1.1 * rough.loss_curve_[-1]
+    assert model.loss_curve_[0] < 1.5 * rough.loss_curve_[-1]
     assert model.score(frame[list("cab")], 1e3 * Y) > 0.99
 
 

@@ -149,3 +149,40 @@ def test_a_refused_dataset_changes_nothing(arguments, message):
     assert model.datasets_ == [0, 1]
     with pytest.raises(ValueError, match="not fitted"):
         multi().add_dataset(X, y, "new")
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("role", ["X", "y", "dataset", "column", "classes", "curve"])
+def test_nulls_in_an_arrow_dictionary_are_missing(role, chunked):
+    pa = pytest.importorskip("pyarrow")
+    holed = pa.array([1, 2, None, 1] * 10).dictionary_encode()
+    holed = pa.chunked_array([holed[:7], holed[7:]]) if chunked else holed
+    table = pa.table({"u": X[:, 0], "v": holed})
+    with pytest.raises(ValueError, match=r"missing|NaN"):
+        {
+            "X": lambda: multi().fit(table, y, CODES),
+            "y": lambda: multi().fit(X, holed, CODES),
+            "dataset": lambda: multi().fit(X, y, holed),
+            "column": lambda: multi(dataset_column="v").fit(table, y),
+            "classes": lambda: fmlm.LMClassifier().fit(X, holed),
+            "curve": lambda: fmlm.curve_fit(lambda x, a: a * x, X[:, 0], holed),
+        }[role]()
+
+
+AUTUMN = pd.date_range("2021-11-07 05:00", periods=2, freq="h", tz="UTC").tz_convert("US/Eastern")
+ZONED = {
+    "index": lambda times: times,
+    "series": pd.Series,
+    "list": lambda times: list(times.to_pydatetime()),
+    "polars": lambda times: pl.from_pandas(pd.Series(times)),
+    "elsewhere": lambda times: times.tz_convert("Asia/Tokyo"),
+}
+
+
+@pytest.mark.parametrize("fitted", ZONED)
+def test_times_with_zones_are_instants_even_when_the_clock_repeats(fitted, tmp_path):
+    fmlm.save(multi().fit(X, y, ZONED[fitted](AUTUMN[CODES])), tmp_path / "model")
+    model = fmlm.load(tmp_path / "model")
+    assert model.datasets_ == list(AUTUMN.tz_convert("UTC"))
+    for hold in ZONED.values():
+        assert_array_equal(model.predict(X, hold(AUTUMN[CODES])), EXPECTED)

@@ -81,7 +81,9 @@ def test_pipelines():
 def test_metadata_routing():
     weights = 1 + CODES
     with sklearn.config_context(enable_metadata_routing=True):
-        model = fmlm.MultiDatasetRegressor(**SMALL).set_fit_request(sample_weight=True)
+        model = fmlm.MultiDatasetRegressor(**SMALL | {"max_iter": 30}).set_fit_request(
+            sample_weight=True
+        )
         model.set_score_request(sample_weight=False)
         pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
         pipeline.fit(X, y, dataset=SITES, sample_weight=weights)

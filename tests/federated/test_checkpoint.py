@@ -42,7 +42,7 @@ def test_a_lost_site_ends_the_fit_and_no_step_is_lost(tmp_path):
     steps = []
     resumed = regressor(callback=lambda epoch: steps.append(epoch.number))
     resumed.fit_sites(Wire(DATA), tmp_path / "new/file")
-    assert steps == [8, 9, 10, 11, 12]
+    assert steps == [7, 8, 9, 10, 11, 12]
     assert_same(resumed, regressor().fit_sites(Wire(DATA)), DATA)
 
 

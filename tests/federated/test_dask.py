@@ -183,11 +183,70 @@ def test_partitions_are_one_dataset(client, kind):
 
 def test_rows_keep_their_targets_through_a_merge(client):
     X, y = rows(0, 900)
-    inputs = pd.DataFrame(X, columns=["a", "b", "c"]).assign(key=range(900))
-    targets = pd.DataFrame({"key": range(900), "y": y}).sample(frac=1, random_state=0)
-    frame = dd.from_pandas(inputs, 4).merge(dd.from_pandas(targets, 4), on="key")
+    frame = merged_frame()
     model = fmlm.LMRegressor(4, max_iter=10, random_state=0).fit(frame[["a", "b", "c"]], frame.y)
     assert model.score(X, y) > 0.98
+
+
+def merged_frame():
+    X, y = rows(0, 900)
+    inputs = pd.DataFrame(X, columns=["a", "b", "c"]).assign(key=range(900))
+    targets = pd.DataFrame({"key": range(900), "y": y, "high": y > np.median(y)}).iloc[::-1]
+    return dd.from_pandas(inputs, 4).merge(dd.from_pandas(targets, 4), on="key")
+
+
+@pytest.mark.parametrize("call", ["score", "classify", "datasets", "sites", "validation"])
+def test_every_entry_computes_a_shuffled_frame_once(client, call):
+    frame, settings = merged_frame(), {"hidden_layer_sizes": 4, "max_iter": 10, "random_state": 0}
+    X, local = frame[["a", "b", "c"]], frame.compute()
+    test = local[["a", "b", "c"]], local.y
+    model, multi = fmlm.LMRegressor(**settings), fmlm.MultiDatasetRegressor(**settings)
+    score = {
+        "score": lambda: model.fit(*test).score(X, frame.y),
+        "classify": lambda: fmlm.LMClassifier(**settings).fit(X, frame.high).score(X, frame.high),
+        "datasets": lambda: multi.fit(X, frame.y, frame.high).score(X, frame.y, frame.high),
+        "sites": lambda: multi.fit_sites(DaskSites(client, {0: (X, frame.y)})).score(*test, 0),
+        "validation": lambda: model.fit(X, frame.y, validation=(X, frame.y)).score(*test),
+    }[call]()
+    assert score > 0.9
+
+
+@pytest.mark.parametrize(("cases", "copies"), [(60, 3), (400, 4)])
+def test_copies_in_different_partitions_are_found(client, cases, copies):
+    X, y = (np.concatenate([table] * copies) for table in rows(0, cases))
+    settings = {"hidden_layer_sizes": 6, "max_iter": 7, "random_state": 0, "curvature": "exact"}
+    model = fmlm.LMRegressor(**settings).fit(da.from_array(X, cases), da.from_array(y, cases))
+    local = fmlm.LMRegressor(**settings).fit(X, y)
+    np.testing.assert_allclose(model.predict(X), local.predict(X), atol=1e-4)
+
+
+def test_a_paused_worker_is_given_no_rows(client):
+    def set_status(name, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = False
+        dask_worker.status = distributed.core.Status[name]
+
+    paused = [min(client.nthreads())]
+    client.run(set_status, "paused", workers=paused)
+    try:
+        while len(client.sync(client.scheduler.ncores_running)) > 1:
+            time.sleep(0.05)
+        assert_same(
+            regressor().fit_sites(DaskSites(client, DATA, timeout=20)), in_process(DATA), DATA
+        )
+    finally:
+        client.run(set_status, "running", workers=paused)
+
+
+def test_a_download_is_not_cut_short_by_the_polling(client, monkeypatch):
+    fetch = distributed.Future.result
+
+    def slow(future, timeout=None):
+        if timeout is not None and timeout < 5:
+            raise TimeoutError
+        return fetch(future, timeout)
+
+    monkeypatch.setattr(distributed.Future, "result", slow)
+    assert regressor(max_iter=1).fit_sites(DaskSites(client, DATA, timeout=20)).n_iter_ == 1
 
 
 def test_partitions_that_do_not_match_are_refused(client):

@@ -81,6 +81,8 @@ def test_messages_hold_the_documented_fields_and_do_not_grow_with_the_rows(metho
                 assert np.asarray(value).dtype.kind in "bifU"
                 size = len(value) if isinstance(value, str) else np.size(value)
                 sizes[task, name] = max(size, sizes.get((task, name), 0))
+        octaves = sizes.pop(("summary", "point_weights")), sizes.pop(("summary", "point_counts"))
+        assert max(octaves) < 10
         largest.append(sizes)
     assert largest[0] == largest[1]
 

@@ -1,7 +1,10 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import fmlm
 from federated.cases import Wire, regressor, rows
 from fmlm.federated import Limits, Site
 from fmlm.federated.engine import Refusal
@@ -106,3 +109,10 @@ def test_a_request_that_does_not_fit_is_an_error_and_no_crash(method):
 def test_limits_are_checked():
     with pytest.raises(ValueError, match="rows_apart"):
         Limits(rows_apart="10")
+
+
+def test_a_site_that_has_answered_can_move_to_another_worker():
+    site = Site(X, y)
+    first = fmlm.MultiDatasetRegressor((3,), max_iter=2, random_state=0).fit_sites({0: site})
+    curve, moved = first.loss_curve_, pickle.loads(pickle.dumps(site))
+    assert first.fit_sites({0: moved}).loss_curve_ == curve

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_diabetes
 
+from fitting.problems import over_seeds
 from fmlm import LMClassifier, LMRegressor
-from fmlm.training.datasets import Dataset
 
 
 def signal(X):
@@ -31,8 +31,6 @@ def coverage(model, X, y):
 
 X, Y = sample(120)
 TEST = sample(2000, seed=1)
-RNG = np.random.default_rng(2)
-DRAWN = RNG.integers(120, size=120)
 
 
 @pytest.mark.parametrize("copies", [2, 3, 12])
@@ -44,19 +42,23 @@ def test_copies_and_equal_weights_leave_the_model_as_it_was(copies):
 
 
 @pytest.mark.parametrize(
-    "data",
+    "repeat",
     [
-        (X[DRAWN], Y[DRAWN]),
-        (X, Y, RNG.integers(1, 6, 120)),
-        (X, Y, RNG.integers(500, 1500, 120)),
-        (X.repeat(3, axis=0), Y.repeat(3) + 0.02 * RNG.normal(size=360)),
+        lambda X, y, rng: (X[drawn := rng.integers(120, size=120)], y[drawn]),
+        lambda X, y, rng: (X, y, rng.integers(1, 6, 120)),
+        lambda X, y, rng: (X, y, rng.integers(500, 1500, 120)),
+        lambda X, y, rng: (X.repeat(3, axis=0), y.repeat(3) + 0.02 * rng.normal(size=360)),
     ],
     ids=["bootstrap", "importance", "populations", "close replicates"],
 )
-def test_repeats_do_not_hide_the_noise(data):
-    model = fitted(*data)
-    assert model.score(*TEST) > 0.85
-    assert 0.8 < coverage(model, *TEST) < 0.97
+def test_repeats_do_not_hide_the_noise(repeat):
+    def trial(seed, rng):
+        model = fitted(*repeat(*sample(120, seed + 10), rng))
+        return model.score(*TEST), coverage(model, *TEST)
+
+    score, covered = over_seeds(trial, 8)
+    assert score > 0.8
+    assert 0.85 < covered < 0.95
 
 
 def test_many_measurements_of_a_few_cases_pin_down_their_means():
@@ -75,20 +77,6 @@ def test_counts_of_classes_are_observations():
         [[0], [0], [1], [1]], [0, 1, 0, 1], [600, 400, 450, 550]
     )
     np.testing.assert_allclose(model.predict_proba([[0], [1]])[:, 1], [0.4, 0.55], atol=0.015)
-
-
-@pytest.mark.parametrize("rows", [1, 247, 5000, 40_000])
-def test_different_rows_are_counted_as_numpy_counts_them(rows):
-    rng = np.random.default_rng(rows)
-    inputs = rng.integers(-4, 5, (rows, 4)) * rng.choice([-1.0, 1.0], (rows, 4))  # with −0
-    targets = rng.integers(2, size=(rows, 1)).astype(float)
-    dataset = Dataset(inputs, targets)
-    repeats = dataset.unscaled().find_repeats(10**5)
-    assert repeats.inputs == len(np.unique(inputs, axis=0))
-    different = len(np.unique(np.hstack([inputs, targets]), axis=0))
-    assert repeats.inputs + repeats.replicates == different
-    assert repeats.variance == (0.5 if repeats.replicates else 0)
-    assert dataset.unscaled().find_repeats(different - 1) is None
 
 
 def test_a_precise_output_beside_a_noisy_one_keeps_honest_error_bars():

@@ -80,7 +80,9 @@ def test_each_dataset_gets_its_own_error_bars():
     y[labels == 1] += 0.4 * np.random.default_rng(1).normal(size=400)
     model = MultiDatasetRegressor(uncertainty=True, random_state=0).fit(X, y, labels)
     deviations = [np.median(model.predict(PROBES, d, return_std=True)[1]) for d in (0, 1)]
-    np.testing.assert_allclose(deviations, [0.05, 0.4], rtol=0.15)
+    noises = (y - station(X, 0.3 * labels)).reshape(2, -1).std(axis=1)
+    misfits = [error(model.predict(PROBES, d), twist) for d, twist in enumerate([0, 0.3])]
+    np.testing.assert_allclose(deviations, np.hypot(noises, misfits), rtol=0.1)
 
 
 @pytest.mark.parametrize("sharing", [None, RandomMasks()])

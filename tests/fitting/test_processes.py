@@ -1,5 +1,6 @@
 """Threads, forks and signals."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -11,7 +12,8 @@ import psutil
 import pytest
 from joblib import Parallel, cpu_count, delayed
 
-from fmlm import LMRegressor
+from fmlm import LMRegressor, MultiDatasetRegressor
+from fmlm.federated import Site
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGINT")
 
@@ -88,3 +90,52 @@ def test_the_gil_is_released():
     finally:
         sys.setswitchinterval(interval)
     assert turns > 50
+
+
+@posix
+@pytest.mark.parametrize("uncertainty", [False, True])
+def test_ctrl_c_at_any_call_after_the_first_step_keeps_the_model(uncertainty):
+    X, y = sample(100)
+
+    def interrupted_at(call):
+        """The model, and whether the fit made that many calls."""
+        calls = iter(range(call, -1, -1))
+
+        def count(frame, event, _):
+            if event == "call" and next(calls, None) == 0:
+                signal.raise_signal(signal.SIGINT)
+
+        model = LMRegressor((3,), max_iter=4, uncertainty=uncertainty, random_state=0)
+        model.callback = lambda epoch: sys.setprofile(count)
+        try:
+            model.fit(X, y)
+        except KeyboardInterrupt:
+            return model, True
+        finally:
+            sys.setprofile(None)
+        return model, False
+
+    for call in itertools.count(step=3):
+        model, was_reached = interrupted_at(call)
+        assert np.mean((model.predict(X) - y) ** 2) == pytest.approx(model.loss_curve_[-1])
+        if not was_reached:
+            break
+    assert call > 30
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("uncertainty", [False, True])
+def test_only_error_bars_take_a_curvature_after_the_last_step(uncertainty):
+    X, y = sample(200)
+    site, requests = Site(X, y), []
+
+    class Recorded(Site):
+        def __call__(self, request, n_jobs=1):
+            requests.append(request)
+            return site(request)
+
+    model = MultiDatasetRegressor(
+        (4,), max_iter=7, uncertainty=uncertainty, callback=lambda epoch: requests.clear()
+    )
+    model.fit_sites({"a": Recorded(X, y)})
+    assert any(request["wants_curvature"].any() for request in requests) == uncertainty

@@ -94,3 +94,26 @@ def test_a_failure_leaves_the_module_as_it_was():
     with pytest.raises(TypeError, match="takes activation from the module"):
         fmlm.interop.fit_torch(module, X, Y, activation="relu")
     assert torch.equal(outputs(module), outputs(before))
+
+
+@pytest.mark.parametrize(
+    ("alter", "message"),
+    [
+        (lambda module: module.register_forward_hook(lambda *_: None), "hook.*the module"),
+        (lambda module: module[1].register_forward_pre_hook(lambda *_: None), "hook.*layer 1"),
+        (lambda module: module[2].register_full_backward_hook(lambda *_: None), "hook.*layer 2"),
+        (lambda module: module[0].weight.register_hook(torch.neg), "hook.*0.weight"),
+        (lambda module: setattr(module[1], "forward", torch.sin), "forward of layer 1"),
+    ],
+)
+def test_a_module_that_does_more_than_its_layers_say_is_refused(alter, message):
+    alter(module := network())
+    with pytest.raises(ValueError, match=message):
+        fmlm.interop.fit_torch(module, X, Y)
+
+
+def test_held_out_tensors():
+    module, held = network(), (torch.tensor(X[150:]), torch.tensor(Y[150:]))
+    model = fmlm.interop.fit_torch(module, X[:150], Y[:150], max_iter=9, validation=held)
+    error = (outputs(module, X[150:]) - held[1]).square().mean()
+    assert error == pytest.approx(min(model.validation_curve_), rel=1e-3)

@@ -22,10 +22,20 @@ SQUARED_ERROR: Loss
 HUBER: Loss
 CROSS_ENTROPY: Loss
 
-class Repeats:
-    inputs: int
-    replicates: int
-    variance: _Array
+class Moments:
+    weight: float
+    mean: _Array
+    squares: _Array
+    least: _Array
+    greatest: _Array
+
+class Neighbourhoods:
+    weight: _Array
+    copies: _Array
+    sums: _Array
+    squares: _Array
+    distance: _Array
+    nearest: _Array
 
 class Rows:
     def __init__(
@@ -40,8 +50,10 @@ class Rows:
         weight_gain: float = 1.0,
         index: _Array | None = None,
     ) -> None: ...
-    def moments(self) -> tuple[float, _Array, _Array]: ...
-    def find_repeats(self, most: int, /) -> Repeats | None: ...
+    def moments(self, limit: float = ...) -> Moments: ...
+    def find_neighbours(
+        self, points: _Array, radius: float, classes: int, threads: int, /
+    ) -> Neighbourhoods: ...
 
 class Architecture:
     def __init__(self, widths: Sequence[int], activations: Sequence[Activation]) -> None: ...
@@ -110,21 +122,44 @@ class Groups:
     ratios: ByGroup
     def __init__(self, network: Architecture, sharing: Sharing, /) -> None: ...
     def by_weight(self, values: ByGroup, /) -> _Array: ...
+    def in_output_layer(self, there: float, elsewhere: float, /) -> ByGroup: ...
     def fixed_penalties(self, alpha: float, /) -> ByGroup: ...
+
+FEW: float
+NOISE_POWER: float
+
+class Observations:
+    def __init__(
+        self,
+        point_weights: _Array,
+        point_counts: _Array,
+        rows: _Array,
+        breadths: _Array,
+        scatter: _Array,
+        information: float,
+        imbalance: float,
+    ) -> None: ...
+
+class Noise:
+    variance: float
+    by_output: _Array
 
 class Evidence:
     penalties: ByGroup
     gamma: ByGroup | None
-    variance: float
-    noise: _Array
+    noise: Noise
+    overlap: float
     def __init__(
-        self, loss: Loss, groups: Groups, penalties: ByGroup, counts: _Array, tuned: bool
+        self,
+        loss: Loss,
+        groups: Groups,
+        observations: Observations,
+        penalties: ByGroup,
+        ceiling: float,
     ) -> None: ...
-    def estimate(self, determined: _Array, sums: _Array, terms: Terms) -> None: ...
+    def estimate(self, determined: _Array, sums: _Array, terms: Terms, epoch: int) -> None: ...
     def tune_penalties(self, weights: _Array) -> None: ...
     def tuned_thresholds(self, sums: _Array, terms: Terms) -> _Array: ...
-    @staticmethod
-    def first_penalties(groups: Groups) -> ByGroup: ...
     @staticmethod
     def is_due(epoch: int) -> bool: ...
 
@@ -134,7 +169,6 @@ class NetworkSettings:
         counts: _Array,
         units: _Array,
         goal: float = 0.0,
-        negligible: float = 0.0,
         dual: bool = False,
         shortcuts: bool = False,
     ) -> None: ...

@@ -1,31 +1,57 @@
 """What the three estimators share."""
 
-from collections.abc import Callable, Hashable
-from contextlib import ExitStack
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from fmlm._dask import together
+from fmlm._interrupts import Interrupts
 from fmlm._tables import read_matrix, read_weights
 from fmlm._threads import thread_count
+from fmlm.estimators.columns import Columns
 from fmlm.estimators.learned import Learned
+from fmlm.estimators.outcome import warn_if_unfinished
 from fmlm.estimators.parameters import check_parameters, layer_sizes
 from fmlm.network import Architecture, Array, Loss
 from fmlm.storage import released, schema
-from fmlm.training.fit import Fit, fit
+from fmlm.training.datasets import LocalSites
+from fmlm.training.fit import Fit
 from fmlm.training.holdout import hold_out
-from fmlm.training.monitors import Epoch, Watcher, progress_bar
+from fmlm.training.monitors import EarlyStopping, Epoch, Watcher, progress_bar
 from fmlm.training.planning import check_size
 from fmlm.training.progress import Result, Snapshot
+from fmlm.training.run import fit
 from fmlm.training.sites import Sites
 from fmlm.training.starts import continued, fresh, given
-from fmlm.training.task import Options, Summary, Task
+from fmlm.training.summary import Inquiry, Summary
+from fmlm.training.task import Options, Task
 
 # Makes a fit's task and its starting point.
 Setup = Callable[[list[Hashable], list[Summary], np.random.Generator], tuple[Task, Snapshot]]
+
+
+# The columns that the inputs and the targets must have, if any.
+Known = tuple[Columns | None, Columns | None]
+
+
+@contextmanager
+def validation_rows(validation: Any, *optional: str) -> Iterator[list[Any]]:
+    """``X``, ``y`` and the others or None. An error in the block says that it is about them."""
+    most = 2 + len(optional)
+    if not isinstance(validation, tuple | list) or not 2 <= len(validation) <= most:
+        raise ValueError(
+            f"validation must be a tuple (X, y), which may go on with {' and '.join(optional)}; "
+            f"got a {type(validation).__name__}"
+        )
+    try:
+        yield [*together(*validation), *[None] * (most - len(validation))]
+    except ValueError as error:
+        raise ValueError(f"In validation: {error}") from error
 
 
 # As dataclasses, the estimators get the constructors that scikit-learn requires, which only store.
@@ -127,10 +153,15 @@ class LMEstimator(BaseEstimator):
         """Whether the next fit keeps the columns and the scaling. Given weights have neither."""
         return self._warm and self.result_.reason != "given"
 
-    def _read_inputs(self, X: Any) -> Array:
-        """The matrix of an ``X`` that must have the columns of the fit."""
-        matrix = read_matrix(self._state.inputs.align(X, "X"), "X")
-        self._require_features(matrix.shape[1])
+    @property
+    def _known_columns(self) -> Known:
+        return (self._state.inputs, self._state.targets) if self._continues else (None, None)
+
+    def _read_inputs(self, X: Any, columns: Columns | None = None) -> Array:
+        """The matrix of an ``X`` that must have these columns, or else those of the fit."""
+        columns = columns or self._state.inputs
+        matrix = read_matrix(columns.align(X, "X"), "X")
+        self._require_features(matrix.shape[1], columns)
         return matrix
 
     @staticmethod
@@ -142,11 +173,11 @@ class LMEstimator(BaseEstimator):
         # Sums of such weights would leave the range of floats, and they cannot be meant as counts.
         return weights if 1e-30 < (most := weights.max()) < 2**53 else weights / most
 
-    def _require_features(self, count: int) -> None:
-        if count != self.n_features_in_:
+    def _require_features(self, count: int, columns: Columns) -> None:
+        if count != columns.count:
             raise ValueError(
                 f"X has {count} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
+                f"{columns.count} features as input."
             )
 
     def _require_targets(self, y: Any) -> None:
@@ -168,6 +199,12 @@ class LMEstimator(BaseEstimator):
             max_iter=min(steps_taken + int(self.max_iter), 2**31 - 1),
             max_time=np.inf if self.max_time is None else float(self.max_time),
             exact=self.curvature == "exact",
+        )
+
+    def _inquiry(self, classes: int = 0) -> Inquiry:
+        tuned = isinstance(self.alpha, str)
+        return Inquiry(
+            self._loss, tuned or self._keeps_posterior, tuned, classes, thread_count(self.n_jobs)
         )
 
     def _setup(self, outputs: int | None = None, sharing: Any = None) -> Setup:
@@ -195,35 +232,43 @@ class LMEstimator(BaseEstimator):
         return setup
 
     def _train(
-        self, sites: Sites, setup: Setup, method: str = "joint", watcher: Watcher | None = None
-    ) -> Fit:
+        self,
+        sites: Sites,
+        setup: Setup,
+        learned: Callable[[Fit], Learned],
+        *,
+        method: str = "joint",
+        held_out: LocalSites | None = None,
+        watcher: Watcher | None = None,
+    ) -> None:
+        """Fit, and adopt what ``learned`` makes of it. A failure leaves the estimator as it was."""
         threads, rng = thread_count(self.n_jobs), self._generator()
-        stopping = None
-        if self.early_stopping:
-            sites, stopping = hold_out(sites, self.validation_fraction, self.n_iter_no_change, rng)
+        if isinstance(sites, LocalSites) and sites.inquiry.tames:
+            sites = replace(sites, datasets=[dataset.tamed() for dataset in sites.datasets])
+        if self.early_stopping and not held_out:
+            sites, held_out = hold_out(sites, self.validation_fraction, rng)
         task, start = setup(list(sites.labels), sites.summarize(), rng)
-        with ExitStack() as stack:
+        with Interrupts() as interrupts, ExitStack() as stack:
             watchers = [] if watcher is None else [watcher]
             if (callback := self.callback) is not None:
                 watchers.append(lambda epoch, _: callback(epoch))
             if self.verbose:
                 watchers.append(stack.enter_context(progress_bar(task.options.max_iter)))
-            return fit(
+            fitted = fit(
                 sites,
                 task,
                 start,
+                interrupts,
                 method=method,
                 threads=threads,
                 uncertainty=self._keeps_posterior,
-                stopping=stopping,
+                stopping=EarlyStopping(held_out, self.n_iter_no_change) if held_out else None,
                 watchers=watchers,
             )
-
-    def _keep(self, learned: Learned) -> None:
-        """Adopt a fit. Until this point a failure leaves the estimator as it was."""
-        self._learned = learned
-        if self.result_.reason == "interrupted":
-            raise KeyboardInterrupt(self.result_.message)
+            self._learned = learned(fitted)
+        if fitted.result.reason == "interrupted":
+            raise KeyboardInterrupt(fitted.result.message)
+        warn_if_unfinished(type(self).__name__, task, fitted)
 
     def _generator(self) -> np.random.Generator:
         seed = self.random_state

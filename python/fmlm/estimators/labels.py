@@ -1,14 +1,14 @@
 """Dataset labels of any ordinary type."""
 
 import datetime
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from fmlm._frames import column_names
+from fmlm._frames import as_array, column_names, time_zone
 from fmlm._tables import read_matrix, require_rows
 from fmlm.network import Array
 
@@ -35,7 +35,10 @@ def canonical(label: Any) -> Hashable:
     if is_missing(label):
         raise ValueError(f"a dataset label is missing: got {label!r}")
     if hasattr(label, "to_pydatetime"):
-        return label.to_pydatetime(warn=False)
+        label = label.to_pydatetime(warn=False)
+    if isinstance(label, datetime.datetime) and (offset := label.utcoffset()) is not None:
+        # In a zone's own time, the hour that comes twice is one hour, and equals no other time.
+        return label.replace(tzinfo=datetime.timezone(offset), fold=0)
     if type(label) is datetime.date:
         return datetime.datetime.combine(label, datetime.time())
     return label
@@ -67,7 +70,7 @@ def group_rows(dataset: Any, rows: int, known: Container[Hashable] = ()) -> Grou
     elif np.ma.is_masked(dataset):
         raise ValueError("a dataset label is missing: it is masked")
     else:
-        values = np.asarray(dataset)
+        values = as_array(dataset)
     if not values.ndim or values.shape[1:] not in {(), (1,)}:
         raise ValueError(
             f"dataset must be one label, or a sequence with one for each row, got a "
@@ -75,17 +78,16 @@ def group_rows(dataset: Any, rows: int, known: Container[Hashable] = ()) -> Grou
         )
     require_rows(values, "dataset", rows)
     if values.dtype == object:
-        numbers: dict[Any, int] = {}
-        try:
-            codes = np.array([numbers.setdefault(v, len(numbers)) for v in values.ravel().tolist()])
-        except TypeError as error:
-            raise TypeError(f"a dataset label must be hashable: {error}") from error
-        distinct = list(numbers)
+        distinct, codes = _number(values.ravel().tolist())
+        if any(map(_has_zone, distinct)):
+            distinct, codes = _number(map(canonical, values.flat))
     else:
         found, codes = np.unique(values.ravel(), return_inverse=True)
         distinct = list(found)
     # Two spellings of one label, such as a date and its midnight, become one dataset.
     spellings: list[Any] = [canonical(value) for value in distinct]
+    if time_zone(dataset):
+        spellings = [label.replace(tzinfo=datetime.UTC) for label in spellings]
     labels = list(dict.fromkeys(spellings))
     if len(labels) < len(distinct) and values.dtype != object:
         raise ValueError("some dataset labels differ by less than a microsecond; use integers")
@@ -95,6 +97,23 @@ def group_rows(dataset: Any, rows: int, known: Container[Hashable] = ()) -> Grou
     codes = np.array([ranks[label] for label in spellings], np.min_scalar_type(len(labels)))[codes]
     order = np.argsort(codes, kind="stable")
     return dict(zip(labels, np.split(order, np.bincount(codes).cumsum()[:-1]), strict=True))
+
+
+def _number(labels: Iterable[Any]) -> tuple[list[Any], Array]:
+    """The different labels, and each one's place among them."""
+    numbers: dict[Any, int] = {}
+    try:
+        codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+    except TypeError as error:
+        raise TypeError(f"a dataset label must be hashable: {error}") from error
+    return list(numbers), codes
+
+
+def _has_zone(label: Any) -> bool:
+    """Whether it has a Python time that may equal another, an hour apart. pandas' never do."""
+    if isinstance(label, tuple):
+        return any(map(_has_zone, label))
+    return type(label) is datetime.datetime and label.tzinfo is not None
 
 
 def same_groups(first: Groups, second: Groups) -> bool:

@@ -9,10 +9,11 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from fmlm import _checks
+from fmlm._dask import is_partitioned, together
 from fmlm._lazy import public
 from fmlm._tables import read_matrix
 from fmlm._threads import thread_count
-from fmlm.estimators.base import Setup
+from fmlm.estimators.base import Known, Setup, validation_rows
 from fmlm.estimators.columns import Columns
 from fmlm.estimators.labels import (
     Groups,
@@ -114,23 +115,30 @@ class MultiDatasetRegressor(Regression):
     def masks_(self) -> dict[Hashable, list[Array]]:
         return self._by_label(lambda fit, d: fit.architecture.split(fit.links.of(d).live[0]))
 
-    def fit(self, X: Any, y: Any, dataset: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to all datasets at once. ``dataset`` has a label for each row."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        dataset: Any = None,
+        sample_weight: Any = None,
+        *,
+        validation: Any = None,
+    ) -> Self:
+        """Fit to all datasets at once. ``dataset`` has a label for each row.
+
+        ``validation``, a tuple of the same arguments such as ``(X, y, dataset)``, turns on early
+        stopping with those rows.
+        """
         self._require_targets(y)
-        inputs, groups, input_columns = self._read(X, dataset, self._continues)
-        targets, target_columns = self._read_targets(y, len(inputs), self._continues)
-        weights = self._read_weights(sample_weight, len(inputs))
-        datasets = {
-            label: Dataset.weighted(inputs, targets, weights, rows)
-            for label, rows in groups.items()
-        }
-        present = {label: rows for label, rows in datasets.items() if len(rows)}
-        fit = self._train(
-            LocalSites(list(present), list(present.values()), self._loss),
+        datasets, columns = self._read_datasets(X, y, dataset, sample_weight, self._known_columns)
+        sites = LocalSites(list(datasets), list(datasets.values()), self._inquiry())
+        self._train(
+            sites,
             self._sharing_setup(),
-            self.method,
+            lambda fit: Learned([fit], *columns),
+            method=self.method,
+            held_out=self._held_out(validation, sites, columns),
         )
-        self._keep(Learned([fit], input_columns, target_columns))
         return self
 
     def fit_sites(self, sites: Any, checkpoint: str | os.PathLike[str] | None = None) -> Self:
@@ -157,31 +165,31 @@ class MultiDatasetRegressor(Regression):
         """
         self._require_targets(y)
         new_units = _checks.count("new_units", new_units)
-        inputs, groups, _ = self._read(X, dataset, known=True)
-        if len(groups) > 1:
+        state = self._state
+        datasets, _ = self._read_datasets(
+            X, y, dataset, sample_weight, (state.inputs, state.targets)
+        )
+        if len(datasets) > 1:
             raise ValueError(
-                f"add_dataset takes one dataset at a time, got {_listed(list(groups))}"
+                f"add_dataset takes one dataset at a time, got {_listed(list(datasets))}"
             )
-        (label,) = groups
+        ((label, rows),) = datasets.items()
         if label in self._places:
             raise ValueError(f"the model already has a dataset {label!r}")
-        targets, _ = self._read_targets(y, len(inputs), known=True)
-        rows = Dataset.weighted(inputs, targets, self._read_weights(sample_weight, len(inputs)))
-        state = self._state
-        fit = self._train(
-            LocalSites([label], [rows], state.fits[0].loss),
+        self._train(
+            LocalSites([label], [rows], replace(self._inquiry(), loss=state.fits[0].loss)),
             lambda _, summaries, rng: added(
                 state.fits[0], rows, summaries[0], new_units, self._options(), rng
             ),
+            lambda fit: replace(state, fits=[*state.fits, fit]),
         )
-        self._keep(replace(state, fits=[*state.fits, fit]))
         return self
 
     def predict(
         self, X: Any, dataset: Any = None, return_std: bool = False
     ) -> Array | tuple[Array, Array]:
         """Predict. ``dataset`` is one label for each row, or one for all."""
-        inputs, groups, _ = self._read(X, dataset, known=True)
+        inputs, groups, _ = self._read(X, dataset, self._state.inputs)
         threads = thread_count(self.n_jobs)
         mean = self._apply(
             inputs, groups, lambda fit, d, rows: fit.networks[d].predict(rows, threads)
@@ -192,7 +200,7 @@ class MultiDatasetRegressor(Regression):
 
     def jacobian(self, X: Any, dataset: Any = None) -> Array:
         """The derivatives of ``predict``: shaped (rows, inputs), or (rows, outputs, inputs)."""
-        inputs, groups, _ = self._read(X, dataset, known=True)
+        inputs, groups, _ = self._read(X, dataset, self._state.inputs)
         threads = thread_count(self.n_jobs)
         return self._apply(
             inputs, groups, lambda fit, d, rows: fit.networks[d].input_jacobian(rows, threads)
@@ -200,6 +208,7 @@ class MultiDatasetRegressor(Regression):
 
     def score(self, X: Any, y: Any, dataset: Any = None, sample_weight: Any = None) -> float:
         """The coefficient of determination, R², over all rows and averaged over the outputs."""
+        X, y, dataset, sample_weight = together(X, y, dataset, sample_weight)
         predicted = self.predict(X, dataset)
         return float(
             r2_score(self._state.targets.align(y, "y"), predicted, sample_weight=sample_weight)
@@ -218,17 +227,45 @@ class MultiDatasetRegressor(Regression):
             sharing = {canonical(label): masks for label, masks in sharing.items()}
         return self._setup(sharing=sharing)
 
-    def _read(self, X: Any, dataset: Any, known: bool) -> tuple[Array, Groups, Columns]:
-        """The inputs and each label's rows. With ``known``, ``X`` must have the fit's columns."""
+    def _read_datasets(
+        self, X: Any, y: Any, dataset: Any, sample_weight: Any, known: Known
+    ) -> tuple[dict[Hashable, Dataset], tuple[Columns, Columns]]:
+        """The datasets that have rows of positive weight."""
+        X, y, dataset, sample_weight = together(X, y, dataset, sample_weight)
+        inputs, groups, input_columns = self._read(X, dataset, known[0])
+        targets, target_columns = self._read_targets(y, len(inputs), known[1])
+        weights = self._read_weights(sample_weight, len(inputs))
+        datasets = {
+            label: Dataset.weighted(inputs, targets, weights, rows)
+            for label, rows in groups.items()
+        }
+        present = {label: rows for label, rows in datasets.items() if len(rows)}
+        return present, (input_columns, target_columns)
+
+    def _held_out(self, validation: Any, sites: LocalSites, columns: Known) -> LocalSites | None:
+        if validation is None:
+            return None
+        with validation_rows(validation, "dataset", "sample_weight") as (X, y, dataset, weights):
+            datasets, _ = self._read_datasets(X, y, dataset, weights, columns)
+            if unknown := [label for label in datasets if label not in sites.labels]:
+                raise ValueError(f"there are no training rows of dataset {_listed(unknown)}")
+        empty = replace(sites.datasets[0], index=np.empty(0, int))
+        return replace(sites, datasets=[datasets.get(label, empty) for label in sites.labels])
+
+    def _read(self, X: Any, dataset: Any, known: Columns | None) -> tuple[Array, Groups, Columns]:
+        """The inputs and each label's rows. ``X`` must have any ``known`` columns."""
+        X, dataset = together(X, dataset)
+        if is_partitioned(X):  # its labels and its other columns would be computed apart
+            X = X.compute()
         features, position = X, None
-        labels = self._places if known else {}
+        labels = self._places if known and self.__sklearn_is_fitted__() else {}
         if known:
-            features, position = self._state.inputs.align(X, "X"), self._state.inputs.labels_at
+            features, position = known.align(X, "X"), known.labels_at
         elif self.dataset_column is not None:
             position = find_column(X, self.dataset_column)
         if position is not None:
             if known:
-                self._require_features(table_width(features))
+                self._require_features(table_width(features), known)
             inputs, in_column = take_column(features, position)
             groups = group_rows(in_column, len(inputs))
             stated = groups if dataset is None else group_rows(dataset, len(inputs), groups)
@@ -239,10 +276,10 @@ class MultiDatasetRegressor(Regression):
         else:
             inputs = read_matrix(features, "X")
             if known:
-                self._require_features(inputs.shape[1])
+                self._require_features(inputs.shape[1], known)
             groups = group_rows(dataset, len(inputs), labels)
         if known:
-            return inputs, groups, self._state.inputs
+            return inputs, groups, known
         return inputs, groups, Columns.of(X, inputs.shape[1] + (position is not None), position)
 
     def _place(self, label: Any) -> tuple[Fit, int]:

@@ -47,6 +47,7 @@ _RULES: dict[str, Rule[Any]] = {
     "sharing": none
     | instance(PartialPooling | RandomMasks, "PartialPooling() or RandomMasks()")
     | instance(Mapping, "a dict of masks by label"),
+    "class_weight": none | one_of("balanced") | instance(Mapping, "a dict of weights by class"),
     "method": one_of("joint", "average"),
     "dataset_column": none
     | instance(str, "a name")

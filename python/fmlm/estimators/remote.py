@@ -2,14 +2,13 @@
 
 import os
 import zlib
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from fmlm._frames import Names
-from fmlm.estimators.base import LMEstimator, Setup
+from fmlm.estimators.base import Known, LMEstimator, Setup
 from fmlm.estimators.columns import Columns
 from fmlm.estimators.labels import group_rows
 from fmlm.estimators.learned import Learned
@@ -19,9 +18,7 @@ from fmlm.federated.engine import Engine
 from fmlm.federated.remote import RemoteSites
 from fmlm.federated.simulation import engine_for
 from fmlm.federated.site import Site
-from fmlm.training.fit import Fit
-from fmlm.training.progress import Snapshot
-from fmlm.training.task import Summary, Task
+from fmlm.training.datasets import LocalSites
 
 Path = str | os.PathLike[str]
 
@@ -36,7 +33,7 @@ def fit_sites(
     with engine_for(sites, Site, model.n_jobs) as engine:
         datasets = _datasets(model, engine)
         speculate = method == "joint" and getattr(engine, "slow", False)
-        fit_remote(model, introduce(model, engine, datasets, speculate), setup, method, checkpoint)
+        _fit(model, introduce(model, engine, datasets, speculate), setup, method, checkpoint)
 
 
 def _datasets(model: LMEstimator, engine: Engine) -> dict[Hashable, list[Hashable]]:
@@ -54,18 +51,24 @@ def _datasets(model: LMEstimator, engine: Engine) -> dict[Hashable, list[Hashabl
     return datasets
 
 
-def fit_partitions(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
-    """Fit one dataset, which is all the partitions of a Dask array or frame."""
-    import dask
-
+def fit_partitions(
+    model: LMEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    held_out: Callable[[Known], LocalSites | None],
+) -> bool:
+    """Fit one dataset, which is all the partitions of a Dask collection, if there is a cluster."""
     from fmlm.federated.dask_partitions import partition_sites
 
-    model._require_targets(y)
-    engine = partition_sites(X, y, sample_weight)
-    if engine is None:
-        model.fit(*dask.compute(X, y, sample_weight, traverse=False))
-    else:
-        fit_remote(model, introduce(model, engine, {0: engine.labels}), model._setup())
+    if (engine := partition_sites(X, y, sample_weight)) is None:
+        return False
+    sites = introduce(model, engine, {0: engine.labels})
+    columns = columns_at(model, sites)
+    model._train(
+        sites, model._setup(), lambda fit: Learned([fit], *columns), held_out=held_out(columns)
+    )
+    return True
 
 
 def introduce(
@@ -79,33 +82,29 @@ def introduce(
     names: tuple[Names, Names] = (None, None)
     if model._continues:
         names = (model._state.inputs.names, model._state.targets.names)
-    return RemoteSites(engine, datasets, names, speculate, model._loss.robust)
+    return RemoteSites(engine, datasets, model._inquiry(), names, speculate)
 
 
-def fit_remote(
-    model: LMEstimator,
-    sites: RemoteSites,
-    setup: Setup,
-    method: str = "joint",
-    checkpoint: Path | None = None,
+def _fit(
+    model: LMEstimator, sites: RemoteSites, setup: Setup, method: str, checkpoint: Path | None
 ) -> None:
-    if checkpoint is None:
-        fit = model._train(sites, setup, method)
-    else:
-        file = Checkpoint(checkpoint, _identity(model, sites))
-
-        def resume(
-            labels: list[Hashable], summaries: list[Summary], rng: np.random.Generator
-        ) -> tuple[Task, Snapshot]:
-            return file.open(*setup(labels, summaries, rng))
-
-        fit = model._train(sites, resume, method, file.record)
-    model._keep(replace(model._state, fits=[fit]) if model._continues else learned_at(sites, fit))
+    file = None if checkpoint is None else Checkpoint(checkpoint, _identity(model, sites))
+    columns = columns_at(model, sites)
+    model._train(
+        sites,
+        setup if file is None else lambda *arguments: file.open(*setup(*arguments)),
+        lambda fit: Learned([fit], *columns),
+        method=method,
+        watcher=file.record if file else None,
+    )
 
 
-def learned_at(sites: RemoteSites, fit: Fit) -> Learned:
-    inputs = Columns(fit.architecture.widths[0], sites.input_names, sites.text_names)
-    return Learned([fit], inputs, Columns(fit.architecture.outputs, sites.target_names, False))
+def columns_at(model: LMEstimator, sites: RemoteSites) -> tuple[Columns, Columns]:
+    inputs, targets = model._known_columns
+    return (
+        inputs or Columns(sites.widths[0], sites.input_names, sites.text_names),
+        targets or Columns(sites.widths[1], sites.target_names, False),
+    )
 
 
 def _identity(model: LMEstimator, sites: RemoteSites) -> dict[str, Any]:

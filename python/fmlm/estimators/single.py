@@ -1,19 +1,20 @@
 """The estimators for one dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
-from fmlm._frames import is_partitioned
+from fmlm._dask import is_partitioned, together
 from fmlm._lazy import public
 from fmlm._tables import read_matrix, require_rows
 from fmlm._threads import thread_count
-from fmlm.estimators.base import LMEstimator
-from fmlm.estimators.classes import read_classes
+from fmlm.estimators.base import Known, LMEstimator, validation_rows
+from fmlm.estimators.classes import class_dataset, class_factors, read_classes
 from fmlm.estimators.columns import Columns
 from fmlm.estimators.layers import read_network
 from fmlm.estimators.learned import Learned
@@ -36,9 +37,9 @@ class _OneNetwork(LMEstimator):
     def _network(self) -> Network:
         return self._state.fits[0].networks[0]
 
-    def _read_training_inputs(self, X: Any) -> tuple[Array, Columns]:
-        if self._continues:
-            return self._read_inputs(X), self._state.inputs
+    def _read_training_inputs(self, X: Any, known: Columns | None) -> tuple[Array, Columns]:
+        if known:
+            return self._read_inputs(X, known), known
         matrix = read_matrix(X, "X")
         return matrix, Columns.of(X, matrix.shape[1])
 
@@ -58,11 +59,11 @@ class Regression(MultiOutputMixin, RegressorMixin, LMEstimator):
     def _keeps_posterior(self) -> bool:
         return self.uncertainty
 
-    def _read_targets(self, y: Any, rows: int, known: bool) -> tuple[Array, Columns]:
-        """With ``known``, ``y`` must have the columns of the fit."""
-        matrix = read_matrix(self._state.targets.align(y, "y") if known else y, "y")
+    def _read_targets(self, y: Any, rows: int, known: Columns | None) -> tuple[Array, Columns]:
+        """``y`` must have any ``known`` columns."""
+        matrix = read_matrix(known.align(y, "y") if known else y, "y")
         require_rows(matrix, "y", rows)
-        columns = self._state.targets if known else Columns.of(y, matrix.shape[1])
+        columns = known or Columns.of(y, matrix.shape[1])
         if matrix.shape[1] != columns.count:
             raise ValueError(
                 f"y has {matrix.shape[1]} columns, but the model has {columns.count} outputs"
@@ -173,26 +174,44 @@ class LMRegressor(_OneNetwork, Regression):
         inputs, *hidden, outputs = network.architecture.widths
         model = cls(tuple(hidden), (*network.architecture.activations, cls.activation)[0])
         fit = Fit.of(network, model._loss, "given", "The weights were given, not fitted.")
-        model._keep(Learned([fit], Columns(inputs, None, False), Columns(outputs, None, False)))
+        model._learned = Learned([fit], Columns(inputs, None, False), Columns(outputs, None, False))
         return model
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None) -> Self:
         """Fit to ``y``, which has a column for each output. A whole weight counts as repeats.
 
-        The partitions of Dask arrays and frames stay on the current client's workers.
+        ``validation``, a tuple ``(X, y)`` or ``(X, y, sample_weight)``, turns on early stopping
+        with those rows. The partitions of Dask collections stay on the current client's workers.
         """
+        self._require_targets(y)
         if is_partitioned(X):
             from fmlm.estimators.remote import fit_partitions
 
-            fit_partitions(self, X, y, sample_weight)
-            return self
-        self._require_targets(y)
-        inputs, input_columns = self._read_training_inputs(X)
-        targets, target_columns = self._read_targets(y, len(inputs), self._continues)
-        dataset = Dataset.weighted(inputs, targets, self._read_weights(sample_weight, len(inputs)))
-        fit = self._train(LocalSites([0], [dataset], self._loss), self._setup())
-        self._keep(Learned([fit], input_columns, target_columns))
+            if fit_partitions(self, X, y, sample_weight, partial(self._held_out, validation)):
+                return self
+        sites, columns = self._read(X, y, sample_weight, self._known_columns)
+        self._train(
+            sites,
+            self._setup(),
+            lambda fit: Learned([fit], *columns),
+            held_out=self._held_out(validation, columns),
+        )
         return self
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, known: Known
+    ) -> tuple[LocalSites, tuple[Columns, Columns]]:
+        X, y, sample_weight = together(X, y, sample_weight)
+        inputs, input_columns = self._read_training_inputs(X, known[0])
+        targets, target_columns = self._read_targets(y, len(inputs), known[1])
+        dataset = Dataset.weighted(inputs, targets, self._read_weights(sample_weight, len(inputs)))
+        return LocalSites([0], [dataset], self._inquiry()), (input_columns, target_columns)
+
+    def _held_out(self, validation: Any, columns: Known) -> LocalSites | None:
+        if validation is None:
+            return None
+        with validation_rows(validation, "sample_weight") as (X, y, sample_weight):
+            return self._read(X, y, sample_weight, columns)[0]
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """Predict, with the standard deviation of a new observation if ``return_std``."""
@@ -204,6 +223,7 @@ class LMRegressor(_OneNetwork, Regression):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R², averaged over the outputs."""
+        X, y, sample_weight = together(X, y, sample_weight)
         return super().score(X, self._state.targets.align(y, "y"), sample_weight)
 
     def jacobian(self, X: Any) -> Array:
@@ -213,11 +233,17 @@ class LMRegressor(_OneNetwork, Regression):
 
 
 @public
+@dataclass(eq=False, repr=False, kw_only=True)
 class LMClassifier(ClassifierMixin, _OneNetwork):
     """A neural network for classification, fitted by Levenberg-Marquardt on the cross-entropy.
 
     It has the parameters and attributes of `LMRegressor`, but for ``loss`` and ``uncertainty``.
     ``goal`` and ``loss_curve_`` are the mean cross-entropy. Two classes share one output.
+
+    Parameters
+    ----------
+    class_weight : "balanced", dict or None, default=None
+        Multiplies the weights of each class. ``"balanced"`` gives all classes the same total.
 
     Attributes
     ----------
@@ -233,23 +259,45 @@ class LMClassifier(ClassifierMixin, _OneNetwork):
     array([0, 2])
     """
 
+    class_weight: str | Mapping[Any, float] | None = None
+
     @property
     def classes_(self) -> Array:
         assert self._state.classes is not None
         return self._state.classes
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to one label for each row. A whole weight counts as repeats."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None) -> Self:
+        """Fit to one label for each row. A whole weight counts as repeats.
+
+        ``validation`` is as in `LMRegressor.fit`.
+        """
         self._require_targets(y)
-        inputs, input_columns = self._read_training_inputs(X)
+        X, y, sample_weight = together(X, y, sample_weight)
+        inputs, columns = self._read_training_inputs(X, self._known_columns[0])
         labels = read_classes(y, len(inputs))
         weights = self._read_weights(sample_weight, len(inputs))
         classes = self._classes(np.unique(labels if weights is None else labels[weights[:, 0] > 0]))
-        numbers = np.searchsorted(classes, labels).astype(np.float32)[:, None]
-        sites = LocalSites([0], [Dataset.weighted(inputs, numbers, weights)], self._loss)
-        fit = self._train(sites, self._setup(outputs=len(classes) if len(classes) > 2 else 1))
-        self._keep(Learned([fit], input_columns, Columns(1, None, False), classes))
+        factors = class_factors(self.class_weight, classes, labels, weights)
+        inquiry, held_out = self._inquiry(len(classes)), None
+        sites = LocalSites([0], [class_dataset(inputs, labels, weights, classes, factors)], inquiry)
+        if validation is not None:
+            with validation_rows(validation, "sample_weight") as (X, y, sample_weight):
+                inputs = self._read_inputs(X, columns)
+                labels = read_classes(y, len(inputs))
+                weights = self._read_weights(sample_weight, len(inputs))
+                dataset = class_dataset(inputs, labels, weights, classes, factors)
+                held_out = LocalSites([0], [dataset], inquiry)
+        self._train(
+            sites,
+            self._setup(outputs=len(classes) if len(classes) > 2 else 1),
+            lambda fit: Learned([fit], columns, Columns(1, None, False), classes),
+            held_out=held_out,
+        )
         return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose class is predicted."""
+        return super().score(*together(X, y, sample_weight))
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row."""

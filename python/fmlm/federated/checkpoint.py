@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fmlm.storage import fits, schema
+from fmlm.storage import fits, released, schema
 from fmlm.storage.formats import CHECKPOINT, require_same
 from fmlm.training.monitors import Epoch
 from fmlm.training.progress import Snapshot
@@ -23,7 +23,15 @@ class Checkpoint:
         if self._path.exists():
             saved = CHECKPOINT.read(self._path)
             require_same(self._path, saved["identity"], self._identity)
-            self._task = replace(task, links=fits.read_links(saved["links"]))
+            links, inputs, targets = fits.read_links(saved["links"]), task.inputs, task.targets
+            if saved["inputs"] and saved["targets"]:
+                inputs, targets = (
+                    fits.read_scalings(saved["inputs"]),
+                    fits.read_scalings(saved["targets"]),
+                )
+            elif not self._identity["warm_start"]:
+                inputs, targets = released.scalings(task.summaries, bool(links.is_offset.any()))
+            self._task = replace(task, links=links, inputs=inputs, targets=targets)
             return self._task, fits.read_snapshot(saved["snapshot"])
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._task = task
@@ -42,6 +50,8 @@ class Checkpoint:
         saved = schema.Checkpoint(
             identity=self._identity,
             links=fits.links_record(self._task.links),
+            inputs=fits.scalings_record(self._task.inputs),
+            targets=fits.scalings_record(self._task.targets),
             snapshot=fits.snapshot_record(snapshot),
         )
         CHECKPOINT.write(self._path, saved)

@@ -1,5 +1,6 @@
 """The engine that keeps sites on the workers of a Dask cluster."""
 
+import math
 import operator
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -12,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from fmlm import _checks
+from fmlm._dask import is_partitioned, joined
 from fmlm._extras import needs_extra
 from fmlm.federated.engine import Failure, Message, Refusal, Replies
 
 with needs_extra("dask"):
     from dask import is_dask_collection
-    from distributed import Client, Future, KilledWorker
+    from distributed import Client, Future, KilledWorker, wait
 
 # An array of this many bytes goes to the workers once, not inside each site's task.
 _LARGE = 2**20
@@ -109,29 +111,46 @@ class DaskEngine:
         if not labels:
             return
         # In turn, and by threads, since Dask would put tasks that arrive one by one on one worker.
-        threads = sorted((k, name) for name, n in self._client.nthreads().items() for k in range(n))
+        # A paused worker would keep its rows waiting. Only the scheduler says which are running.
+        running = self._client.sync(self._client.scheduler.ncores_running)
+        threads = sorted((k, name) for name, count in running.items() for k in range(count))
         workers = [name for _, name in threads] or [None]
         first = len(self._sites) % len(workers)
         for label, worker in zip(labels, cycle(workers[first:] + workers[:first])):
-            rows = self._rows(self._sources[label], worker)
             self._sites[label] = self._client.submit(
-                operator.call, self._make_site, rows, pure=False
+                operator.call, self._make_site, self._rows(label, worker), pure=False
             )
 
-    def _rows(self, source: Any, worker: str | None) -> Any:
-        if isinstance(source, tuple | list):
-            return tuple(self._table(table, worker) for table in source)
+    @cached_property
+    def _computed(self) -> dict[int, Future]:
+        """The sources' Dask collections by their ids, all from one graph: see ``_dask.py``."""
+        sources = self._sources.values() if isinstance(self._sources, dict) else ()
+        tables = [table for source in sources for table in _parts(source)]
+        return self._compute(tables)
+
+    def _compute(self, tables: Sequence[Any]) -> dict[int, Future]:
+        lazy = {
+            id(table): joined(table) if is_partitioned(table) else table
+            for table in tables
+            if is_dask_collection(table) and not isinstance(table, Future)
+        }
+        futures = self._client.compute(list(lazy.values()), optimize_graph=False) if lazy else []
+        return dict(zip(lazy, futures, strict=True))
+
+    def _rows(self, label: Hashable, worker: str | None) -> Any:
+        source = self._sources[label]
         if callable(source) and not is_dask_collection(source):
             preferred = {"workers": [worker], "allow_other_workers": True} if worker else {}
             return self._client.submit(source, pure=False, **preferred)
-        return self._table(source, worker)
-
-    def _table(self, table: Any, worker: str | None) -> Any:
-        if table is None or isinstance(table, Future):
-            return table
-        if is_dask_collection(table):
-            return self._client.compute(table)
-        return self._scatter(table, worker)
+        # A mapping that is not a dict may make its values when they are asked for.
+        computed = self._computed or self._compute(_parts(source))
+        tables = tuple(
+            table
+            if table is None or isinstance(table, Future)
+            else computed.get(id(table)) or self._scatter(table, worker)
+            for table in _parts(source)
+        )
+        return tables if isinstance(source, tuple | list) else tables[0]
 
     def _scatter(self, value: Any, worker: str | None = None) -> Future:
         patience = min(self._timeout, _EMPTY_PATIENCE)
@@ -139,9 +158,11 @@ class DaskEngine:
 
     def _await(self, call: Future) -> Message | Failure:
         started = staffed = monotonic()
-        while True:
+        while (left := started + self._timeout - monotonic()) > 0:
             try:
-                return call.result(timeout=min(self._timeout, _POLL_SECONDS))
+                # Apart, because a timeout on the result would also cut its download short.
+                wait(call, min(left, _POLL_SECONDS))
+                return call.result(left if left < math.inf else None)
             except (CancelledError, KilledWorker) as error:
                 return Failure(f"was lost with its worker: {error}", lost=True, error=error)
             except Refusal as error:
@@ -151,10 +172,13 @@ class DaskEngine:
                     return Failure(f"raised {type(error).__name__}: {error}", error=error)
             if self._client.nthreads():
                 staffed = monotonic()
-            if monotonic() - started >= self._timeout:
-                return Failure(f"did not answer within {self._timeout:g} s", lost=True)
             if monotonic() - staffed >= _EMPTY_PATIENCE:
                 return Failure("was lost: the cluster has no workers", lost=True)
+        return Failure(f"did not answer within {self._timeout:g} s", lost=True)
+
+
+def _parts(source: Any) -> Sequence[Any]:
+    return source if isinstance(source, tuple | list) else [source]
 
 
 def _usable(site: Future | None) -> bool:

@@ -1,17 +1,16 @@
-"""The partitions of Dask arrays and frames as sites.
+"""The partitions of Dask arrays and frames as sites. As in ``_dask.py``, no graph is optimised."""
 
-No graph is optimised here. Optimised apart, ``frame[inputs]`` and ``frame[target]`` would each get
-a shuffle or a merge of their own, and those need not leave the rows in the same order.
-"""
-
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from fmlm._dask import partitions
 from fmlm._extras import needs_extra
 from fmlm._frames import column_names
 from fmlm.federated.dask_sites import DaskSites
 from fmlm.federated.engine import Refusal
+from fmlm.federated.parts import Part
 
 with needs_extra("dask"):
     import dask
@@ -20,28 +19,26 @@ with needs_extra("dask"):
     from distributed import get_client
 
 
+class _Partitions(DaskSites):
+    def _maker(self) -> Callable[[Any], Part]:
+        return Part.holding
+
+
 def partition_sites(X: Any, y: Any, sample_weight: Any) -> DaskSites | None:
     """A site for each partition of ``X``, or None if there is no cluster."""
     try:
         client = get_client()
     except ValueError:
         return None
-    blocks = [_blocks(X), _blocks(_partitioned_like(X, y, "y"))]
+    blocks = [partitions(X), partitions(_partitioned_like(X, y, "y"))]
     if np.isscalar(sample_weight):
         blocks.append([sample_weight] * len(blocks[0]))
     elif sample_weight is not None:
-        blocks.append(_blocks(_partitioned_like(X, sample_weight, "sample_weight")))
+        blocks.append(partitions(_partitioned_like(X, sample_weight, "sample_weight")))
     gather = dask.delayed(_Gather(column_names(y)))
-    partitions = [gather(*parts) for parts in zip(*blocks, strict=True)]
-    futures = client.compute(partitions, optimize_graph=False)
-    return DaskSites(client, {f"partition {k}": future for k, future in enumerate(futures)})
-
-
-def _blocks(table: Any) -> list[Any]:
-    if isinstance(table, da.Array):
-        whole_rows = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
-        return list(whole_rows.to_delayed(optimize_graph=False).ravel())
-    return table.to_delayed(optimize_graph=False)
+    gathered = [gather(*parts) for parts in zip(*blocks, strict=True)]
+    futures = client.compute(gathered, optimize_graph=False)
+    return _Partitions(client, {f"partition {k}": future for k, future in enumerate(futures)})
 
 
 def _partitioned_like(X: Any, table: Any, name: str) -> Any:

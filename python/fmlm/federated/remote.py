@@ -11,10 +11,12 @@ from fmlm import _core
 from fmlm._frames import Names, column_order
 from fmlm.federated.engine import Engine, Message
 from fmlm.federated.exchanges import Exchanges
+from fmlm.federated.parts import survey
 from fmlm.federated.replies import Introduction, Reply, SiteError
 from fmlm.network import Array, Moments
 from fmlm.training.sites import LocalRequest, LocalSteps
-from fmlm.training.task import Summary, Task
+from fmlm.training.summary import Inquiry, Summary
+from fmlm.training.task import Task
 
 
 class RemoteSites:
@@ -28,25 +30,30 @@ class RemoteSites:
         Its sites are `Site` objects.
     datasets : mapping
         The sites of each dataset. Their sums are added in this order.
+    inquiry : Inquiry
     names : pair of lists of str
         The order of the columns of ``X`` and ``y``; by default, that of the first data frames.
     speculate : bool
         Fetch the curvature with every trial, and several trials at once, to save exchanges.
-    robust : bool
-        Have the sites leave gross outliers out of their targets' moments.
     """
 
     def __init__(
         self,
         engine: Engine,
         datasets: Mapping[Hashable, Sequence[Hashable]],
+        inquiry: Inquiry,
         names: tuple[Names, Names] = (None, None),
         speculate: bool = False,
-        robust: bool = False,
     ) -> None:
         self.engine, self.labels, self._speculate = engine, list(datasets), speculate
-        greeting = {"task": "summary", "robust": robust}
-        everyone = {site: greeting for sites in datasets.values() for site in sites}
+        self._inquiry = inquiry
+        greeting = {"task": "summary", "loss": inquiry.loss.name, "tames": inquiry.tames}
+        everyone = {
+            site: greeting | {"observations": inquiry.observations and len(sites) == 1}
+            for sites in datasets.values()
+            for site in sites
+        }
+        self._alone = [len(sites) == 1 for sites in datasets.values()]
         replies = {reply.site: reply.introduction() for reply in self.ask(everyone)}
         self._met = met = {site: each for site, each in replies.items() if each}
         self._members = [[site for site in sites if site in met] for sites in datasets.values()]
@@ -59,10 +66,19 @@ class RemoteSites:
         self.text_names = any(each.text_names for each in met.values())
         self.checksums = [[met[site].checksum for site in sites] for sites in self._members]
         model = next(iter(met.values())).summary
+        self.widths = len(model.inputs.mean), len(model.targets.mean)  # of X and of y
         self._orders = {site: self._align(site, each, model) for site, each in met.items()}
 
     def summarize(self) -> list[Summary]:
-        return [_merge([self._summary(site) for site in sites]) for sites in self._members]
+        summaries = []
+        for sites, alone in zip(self._members, self._alone, strict=True):
+            parts = [self._summary(site) for site in sites]
+            summaries.append(
+                Summary.merge(parts)
+                if alone or not self._inquiry.observations
+                else survey(self.ask, self._openings(sites), parts)
+            )
+        return summaries
 
     def connect(self, task: Task, team: _core.Team) -> _core.RemoteSums:
         exchanges = Exchanges(self.ask, self.headers(task), task.links.live, self._speculate)
@@ -85,24 +101,21 @@ class RemoteSites:
         common = {
             "widths": np.array(architecture.widths),
             "activations": " ".join(architecture.activations),
-            "loss": task.loss.name,
-            "input_center": task.inputs.center,
-            "input_scale": task.inputs.scale,
             "weight_gain": task.weight_gain,
         }
         return [
             {
                 site: {
                     **common,
+                    **opening,
+                    "input_center": inputs.center,
+                    "input_scale": inputs.scale,
                     "target_center": targets.center,
                     "target_scale": targets.scale,
-                    "checksum": self._met[site].checksum,
-                    "input_order": self._orders[site][0],
-                    "target_order": self._orders[site][1],
                 }
-                for site in sites
+                for site, opening in self._openings(sites).items()
             }
-            for sites, targets in zip(self._members, task.targets, strict=True)
+            for sites, inputs, targets in zip(self._members, task.inputs, task.targets, strict=True)
         ]
 
     def ask(self, requests: Mapping[Any, Message]) -> Iterator[Reply]:
@@ -110,6 +123,19 @@ class RemoteSites:
         with closing(self.engine.exchange(requests)) as replies:
             for site, message in replies:
                 yield Reply(site, message)
+
+    def _openings(self, sites: Sequence[Hashable]) -> dict[Hashable, Message]:
+        """The fields with which each site finds the rows that it introduced."""
+        return {
+            site: {
+                "loss": self._inquiry.loss.name,
+                "tames": self._inquiry.tames,
+                "checksum": self._met[site].checksum,
+                "input_order": self._orders[site][0],
+                "target_order": self._orders[site][1],
+            }
+            for site in sites
+        }
 
     def _align(self, site: Hashable, met: Introduction, model: Summary) -> tuple[Array, Array]:
         """Where a site has each column of the fit. An array's are taken as they are."""
@@ -131,25 +157,18 @@ class RemoteSites:
         )
 
     def _summary(self, site: Hashable) -> Summary:
-        summary = self._met[site].summary
-        inputs, targets = (
-            Moments(moments.weight, moments.mean[order], moments.squares[order])
-            for moments, order in zip(
-                (summary.inputs, summary.targets), self._orders[site], strict=True
-            )
+        summary, (inputs, targets) = self._met[site].summary, self._orders[site]
+        return replace(
+            summary,
+            inputs=summary.inputs.take(inputs),
+            bulk=summary.bulk.take(inputs),
+            reach=summary.reach[inputs],
+            targets=summary.targets.take(targets),
+            observations=replace(
+                summary.observations, scatter=summary.observations.scatter[targets]
+            ),
         )
-        return replace(summary, inputs=inputs, targets=targets)
 
 
 def _first(names: Iterator[Names]) -> Names:
     return next(filter(None, names), None)
-
-
-def _merge(parts: list[Summary]) -> Summary:
-    return Summary(
-        sum(part.rows for part in parts),
-        all(part.whole_weights for part in parts),
-        sum(part.observations for part in parts),
-        Moments.merge([part.inputs for part in parts]),
-        Moments.merge([part.targets for part in parts]),
-    )

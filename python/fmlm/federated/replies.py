@@ -12,8 +12,9 @@ from fmlm._frames import Names
 from fmlm.federated.engine import Failure, Message
 from fmlm.federated.site import LOSS_SUMS
 from fmlm.network import Array, Moments
+from fmlm.training.observations import Observations
 from fmlm.training.sites import LocalSteps
-from fmlm.training.task import Summary
+from fmlm.training.summary import Summary
 
 
 class SiteError(RuntimeError):
@@ -60,7 +61,13 @@ class Reply:
         inputs, targets = self._moments("input"), self._moments("target")
         return Introduction(
             Summary(
-                rows, self._flag("whole_weights"), self._positive("observations"), inputs, targets
+                rows,
+                self._share("wholeness"),
+                inputs,
+                self._moments("bulk", inputs.mean.shape),
+                self._array("reach", inputs.mean.shape, least=0),
+                targets,
+                self._observations(targets.mean.shape),
             ),
             int(self._scalar("checksum", Integral)),
             self._names("input_names", len(inputs.mean)),
@@ -91,8 +98,27 @@ class Reply:
             self._flag("single"),
         )
 
-    def _moments(self, table: str) -> Moments:
-        shape = (max(np.size(self._message.get(f"{table}_mean", 0)), 1),)
+    def fields(self) -> Message:
+        """Unchecked, from a site of the coordinator's own."""
+        return self._message
+
+    def _observations(self, outputs: tuple[int, ...]) -> Observations:
+        shape, tiny = self._shape("point_weights"), float(np.finfo(float).tiny)
+        return Observations(
+            self._array("point_weights", shape, least=tiny),
+            self._array("point_counts", shape, least=tiny),
+            self._array("scatter", outputs, least=0),
+            self._positive("repeats"),
+            self._share("neighbour_error"),
+            self._share("signal"),
+        )
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        """That of a vector whose length the site decides."""
+        return (max(np.size(self._message.get(name, 0)), 1),)
+
+    def _moments(self, table: str, shape: tuple[int, ...] | None = None) -> Moments:
+        shape = shape or self._shape(f"{table}_mean")
         weight = self._positive("weight")
         mean = self._array(f"{table}_mean", shape)
         return Moments(weight, mean, self._array(f"{table}_squares", shape, least=0))
@@ -121,6 +147,9 @@ class Reply:
         if not (value := float(self._scalar(name, Real))):
             raise SiteError.of(self.site, f"sent 0 as its {name}")
         return value
+
+    def _share(self, name: str) -> float:
+        return min(float(self._scalar(name, Real)), 1.0)
 
     def _flag(self, name: str) -> bool:
         if not isinstance(value := self._message.get(name), bool | np.bool_):

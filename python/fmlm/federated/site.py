@@ -3,11 +3,13 @@
 import json
 import zlib
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from fmlm import _core
+from fmlm._dask import together
 from fmlm._frames import has_text_names, text_names
 from fmlm._tables import TableError, read_matrix, read_weights, require_rows
 from fmlm._threads import thread_count
@@ -17,8 +19,10 @@ from fmlm.network import LOSSES, Architecture, Array, Scaling
 from fmlm.sharing import Links
 from fmlm.training.datasets import Dataset, solve_locally
 from fmlm.training.sites import LocalRequest
+from fmlm.training.summary import Inquiry
 
-LOSS_SUMS = 3  # for each output: the loss, the squares and the clipped squares
+LOSS_SUMS = 5  # for each output, as in cpp/network/loss.hpp
+_OBSERVATIONS = ("point_weights", "point_counts", "scatter", "repeats", "neighbour_error", "signal")
 
 
 class Site:
@@ -37,6 +41,7 @@ class Site:
     ) -> None:
         if not isinstance(limits, Limits | None):
             raise TypeError(f"limits must be None or fmlm.federated.Limits(...), got {limits!r}")
+        X, y, sample_weight = together(X, y, sample_weight)
         try:
             inputs, targets = read_matrix(X, "X", least_rows=0), read_matrix(y, "y", least_rows=0)
             require_rows(targets, "y", len(inputs))
@@ -62,7 +67,14 @@ class Site:
 
     def __call__(self, request: Message, n_jobs: int | None = 1) -> Message:
         if request["task"] == "summary":
-            return self._summary(bool(request.get("robust")))
+            return self._summary(
+                Inquiry(
+                    LOSSES[request.get("loss", "squared_error")],
+                    request.get("observations", True),
+                    request.get("tames", True),
+                    threads=thread_count(n_jobs),
+                )
+            )
         if request["task"] not in ("sums", "steps"):
             raise Refusal(f"it knows no task {request['task']!r}")
         architecture, dataset, inputs, targets = self.admit(request)
@@ -77,41 +89,51 @@ class Site:
 
     def admit(self, request: Message) -> tuple[Architecture, Dataset, Scaling, Scaling]:
         """A request's network, the rows in its order of columns, and their scalings."""
-        if request["checksum"] != self.checksum:
-            raise Refusal("its rows have changed since the fit began")
+        dataset = self.rows_for(request)
         architecture = Architecture(
             tuple(request["widths"].tolist()), tuple(request["activations"].split())
         )
         self._limits.check_network(len(self._dataset), architecture.size)
         return (
             architecture,
-            self._in_order(request["input_order"], request["target_order"]),
+            dataset,
             Scaling(request["input_center"], request["input_scale"]),
             Scaling(request["target_center"], request["target_scale"]),
         )
 
-    def _in_order(self, inputs: Array, targets: Array) -> Dataset:
-        key = inputs.tobytes() + targets.tobytes()
+    def rows_for(self, request: Message) -> Dataset:
+        """The rows in a request's order of columns."""
+        if request["checksum"] != self.checksum:
+            raise Refusal("its rows have changed since the fit began")
+        inputs, targets = request["input_order"], request["target_order"]
+        key = inputs.tobytes() + targets.tobytes() + bytes([request["tames"]])
         if (dataset := self._reordered.get(key)) is None:
-            own = self._dataset
+            own = self._tamed if request["tames"] else self._dataset
             dataset = replace(own, X=_columns(own.X, inputs, "X"), y=_columns(own.y, targets, "y"))
             self._reordered = {key: dataset}
         return dataset
 
-    def _summary(self, robust: bool) -> Message:
+    @cached_property
+    def _tamed(self) -> Dataset:
+        return self._dataset.tamed()
+
+    def _summary(self, inquiry: Inquiry) -> Message:
         if not len(self._dataset):
             return {"rows": 0}
-        summary = self._dataset.summarize(robust)
+        summary = (self._tamed if inquiry.tames else self._dataset).summarize(inquiry)
         return {
             "rows": summary.rows,
             "checksum": self.checksum,
             "weight": summary.inputs.weight,
-            "whole_weights": summary.whole_weights,
-            "observations": summary.observations,
+            "wholeness": summary.wholeness,
+            **{name: getattr(summary.observations, name) for name in _OBSERVATIONS},
             "text_names": self._text_names,
             "input_names": json.dumps(self._names["X"]),
             "input_mean": summary.inputs.mean,
             "input_squares": summary.inputs.squares,
+            "bulk_mean": summary.bulk.mean,
+            "bulk_squares": summary.bulk.squares,
+            "reach": summary.reach,
             "target_names": json.dumps(self._names["y"]),
             "target_mean": summary.targets.mean,
             "target_squares": summary.targets.squares,

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fmlm._dask import together
 from fmlm._frames import Names, text_names
 from fmlm._tables import require_rows
 from fmlm.federated.engine import Message
@@ -78,7 +79,7 @@ class Client:
         self, model: Model, X: Any, y: Any, columns: tuple[Names, Names] = (None, None)
     ) -> None:
         check_model(model)
-        input_names, target_names = columns
+        (X, y), (input_names, target_names) = together(X, y), columns
         X, y = read_rows(X, "X", input_names), read_rows(y, "y", target_names)
         require_rows(y, "y", len(X))
         self.model = model

@@ -41,7 +41,7 @@ class DaskClients(DaskEngine):
     @cached_property
     def columns(self) -> tuple[Names, Names]:
         """The order of the columns of ``X`` and ``y``, which is the first client's."""
-        rows = self._rows(self._sources[min(self._sources, key=str)], None)
+        rows = self._rows(min(self._sources, key=str), None)
         return self._client.submit(_names, rows).result(self._timeout)
 
     def _maker(self) -> Callable[[Any], Client]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from fmlm.estimators import LMRegressor
-from fmlm.estimators.remote import introduce, learned_at
+from fmlm.estimators.learned import Learned
+from fmlm.estimators.remote import columns_at, introduce
 from fmlm.federated.engine import Engine, Message, Replies
 from fmlm.federated.simulation import engine_for
 from fmlm.fedopt.network_model import NetworkModel
@@ -82,7 +83,11 @@ def fit_regressor(
             seed=seed,
             **options,
         )
-    network = Network(task.architecture, result.weights.astype(float), task.inputs, task.targets[0])
+    network = Network(
+        task.architecture, result.weights.astype(float), task.inputs[0], task.targets[0]
+    )
     message = f"Ran {len(result.history)} rounds of FedOpt."
-    model._keep(learned_at(met, Fit.of(network, task.loss, "max_iter", message)))
+    model._learned = Learned(
+        [Fit.of(network, task.loss, "max_iter", message)], *columns_at(model, met)
+    )
     return model

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fmlm._extras import needs_extra
+from fmlm._torch_hooks import hooked_parameter, is_altered
 from fmlm.estimators import LMRegressor
 
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ def fit_torch(
     X, y, sample_weight : arrays, frames or tensors
         In the units that the module takes and gives.
     **params
-        Those of `LMRegressor`, but for the layers and activations, which the module sets.
+        Those of `LMRegressor`, but for the layers and activations, which the module sets;
+        and ``validation``, as in its ``fit``.
 
     Returns
     -------
@@ -52,14 +54,21 @@ def fit_torch(
     if clash := sorted({"hidden_layer_sizes", "activation"} & set(params)):
         raise TypeError(f"fit_torch takes {clash[0]} from the module; do not pass it")
     linears, activations = _read_layers(sequential)
+    _refuse_hooks(sequential)
     coefs = [as_array(layer.weight).T for layer in linears]
     intercepts = [as_array(layer.bias) for layer in linears]
     if not all(np.isfinite(values).all() for values in coefs + intercepts):
         raise ValueError("the module's weights contain NaN or infinity")
+    validation = params.pop("validation", None)
     model = LMRegressor.from_weights(coefs, intercepts, activations)
     given = model.set_params(**params | {"warm_start": True}).result_
     try:
-        model.fit(as_array(X), as_array(y), as_array(sample_weight))
+        model.fit(
+            as_array(X),
+            as_array(y),
+            as_array(sample_weight),
+            validation=validation and tuple(map(as_array, validation)),
+        )
     finally:
         if model.result_ is not given:  # also after Ctrl-C
             with torch.no_grad():
@@ -96,6 +105,15 @@ def _read_layers(sequential: "nn.Module") -> tuple[list["nn.Linear"], tuple[str,
     if activations[-1:] != ["identity"]:
         raise ValueError(f"fit_torch needs a module that ends in a Linear layer, got {sequential}")
     return linears, tuple(activations[:-1])
+
+
+def _refuse_hooks(sequential: "nn.Module") -> None:
+    for name, layer in sequential.named_modules():
+        if is_altered(layer):
+            owner = f"layer {name}" if name else "the module"
+            raise ValueError(f"fit_torch cannot run the hook or the replaced forward of {owner}")
+    if parameter := hooked_parameter(sequential):
+        raise ValueError(f"fit_torch cannot run the hook on the parameter {parameter}")
 
 
 def _linear_fault(layer: "nn.Linear", earlier: list["nn.Linear"]) -> str | None:

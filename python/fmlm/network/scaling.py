@@ -29,6 +29,9 @@ class Moments:
         within = np.sum([part.squares for part in parts], axis=0)
         return Moments(float(weights.sum()), parts[0].mean + shift, within + between)
 
+    def take(self, columns: Array) -> "Moments":
+        return Moments(self.weight, self.mean[columns], self.squares[columns])
+
     @property
     def deviation(self) -> Array:
         """Standard deviations; zero for a column that varies only by rounding."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fmlm import _core
+from fmlm._dask import together
 from fmlm.optimize import _data, _minpack
 from fmlm.optimize._models import describe
 from fmlm.optimize._settings import (
@@ -183,6 +184,7 @@ def _check_names(options: dict[str, Any]) -> None:
 def _read_data(
     xdata: Any, ydata: ArrayLike, sigma: Any, check_finite: bool | None, nan_policy: str | None
 ) -> tuple[Any, Any, Any]:
+    xdata, ydata, sigma = together(xdata, ydata, sigma)
     x, y = _data.read_xdata(xdata), _data.real_array(ydata, "ydata")
     if y.size == 0:
         raise ValueError("`ydata` must not be empty!")

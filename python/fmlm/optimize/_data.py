@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fmlm._frames import as_array
 from fmlm.optimize._settings import Array, Function
 
 
@@ -30,7 +31,7 @@ def is_masked(values: Any) -> bool:
 
 def real_array(values: Any, name: str) -> Array:
     """As float64, with NaN for masked entries."""
-    array = np.asarray(values)
+    array = as_array(values)
     if array.dtype.kind == "c":
         raise TypeError(f"`{name}` must be real: fit real and imaginary parts as separate points.")
     if is_masked(values):

@@ -1,17 +1,27 @@
 """The Numba kernels that draw random masks."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 from fmlm.network import Array
 
 
-@njit(cache=True)
+def _compiled(function: Callable[..., Any]) -> Any:
+    try:
+        return njit(cache=True)(function)
+    except RuntimeError:  # Numba found no folder that it may write to
+        return njit(function)
+
+
+@_compiled
 def _below(count: int, rng: np.random.Generator) -> int:
     return int(rng.random() * count)
 
 
-@njit(cache=True)
+@_compiled
 def assign(
     masks: Array,
     start: int,
@@ -38,7 +48,7 @@ def assign(
             masks[order[k], start + weight] = True
 
 
-@njit(cache=True)
+@_compiled
 def connect(masks: Array, widths: Array, rng: np.random.Generator) -> None:
     """Turn on weights until, in every mask, each input reaches each output."""
     depth = len(widths) - 1
@@ -55,7 +65,7 @@ def connect(masks: Array, widths: Array, rng: np.random.Generator) -> None:
                     _reach(mask, widths, starts, source, reached)
 
 
-@njit(cache=True)
+@_compiled
 def _reach(mask: Array, widths: Array, starts: Array, source: int, reached: Array) -> None:
     """Mark the units of each layer that one input reaches."""
     reached.fill(False)
@@ -68,7 +78,7 @@ def _reach(mask: Array, widths: Array, starts: Array, source: int, reached: Arra
                     reached[layer + 1, unit] |= mask[starts[layer] + origin * units + unit]
 
 
-@njit(cache=True)
+@_compiled
 def _add_path(
     mask: Array, widths: Array, starts: Array, unit: int, reached: Array, rng: np.random.Generator
 ) -> None:

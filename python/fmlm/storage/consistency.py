@@ -45,11 +45,12 @@ def _check_network(fit: Fit) -> None:
     architecture, links, datasets = fit.architecture, fit.links, len(fit.labels)
     for mask in (links.shared, links.own):
         _require(mask.dtype == bool and mask.shape == (datasets, architecture.size), "masks")
-    _require(len(fit.targets) == datasets > 0, "datasets")
+    _require(len(fit.inputs) == len(fit.targets) == datasets > 0, "datasets")
     _require_numbers(links.base, (architecture.size,), "fixed weights")
     _require_numbers(fit.snapshot.weights, links.places.shape, "weights")
     sized = [(scaling, architecture.outputs) for scaling in fit.targets]
-    for scaling, size in [(fit.inputs, architecture.widths[0]), *sized]:
+    sized += [(scaling, architecture.widths[0]) for scaling in fit.inputs]
+    for scaling, size in sized:
         _require_numbers(scaling.center, (size,), "centres")
         _require_numbers(scaling.scale, (size,), "scales", least=0)
 
@@ -67,6 +68,7 @@ def _check_progress(fit: Fit) -> None:
         _require_shape(curve, (curve.size,), "histories")
     _require_shape(snapshot.dampings, snapshot.losses.shape, "histories")
     _require(np.all(snapshot.damping > 0), "dampings")
+    _require(snapshot.ceiling > 0, "penalties")
     steps = len(snapshot.losses)
     _require(fit.result.epochs == steps and 0 <= snapshot.rejected_steps < 2**30, "counts")
     _require_shape(fit.errors, (datasets,), "losses")

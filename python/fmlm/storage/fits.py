@@ -1,5 +1,6 @@
 """A fit and its parts, to and from their records."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from fmlm import _core
@@ -27,8 +28,8 @@ def fit_record(fit: Fit) -> schema.Fit:
         activations=list(fit.architecture.activations),
         loss=fit.loss.name,
         links=links_record(fit.links),
-        inputs=record(schema.Scaling, fit.inputs),
-        targets=[record(schema.Scaling, scaling) for scaling in fit.targets],
+        inputs=scalings_record(fit.inputs),
+        targets=scalings_record(fit.targets),
         snapshot=snapshot_record(fit.snapshot),
         result=record(schema.Result, fit.result),
         posterior=fit.posterior and record(schema.Posterior, fit.posterior),
@@ -41,8 +42,8 @@ def read_fit(saved: schema.Fit) -> Fit:
         Architecture(tuple(saved["widths"]), tuple(saved["activations"])),
         LOSSES[saved["loss"]],
         read_links(saved["links"]),
-        Scaling(**saved["inputs"]),
-        [Scaling(**scaling) for scaling in saved["targets"]],
+        read_scalings(saved["inputs"]),
+        read_scalings(saved["targets"]),
         read_snapshot(saved["snapshot"]),
         Result(**saved["result"]),
         saved["errors"],
@@ -51,6 +52,14 @@ def read_fit(saved: schema.Fit) -> Fit:
         saved["validation_losses"],
         None if saved["posterior"] is None else Posterior(**saved["posterior"]),
     )
+
+
+def scalings_record(scalings: Sequence[Scaling]) -> list[schema.Scaling]:
+    return [record(schema.Scaling, scaling) for scaling in scalings]
+
+
+def read_scalings(saved: list[schema.Scaling]) -> list[Scaling]:
+    return [Scaling(**scaling) for scaling in saved]
 
 
 def links_record(links: Links) -> schema.Links:

@@ -6,12 +6,16 @@ file or from a pickle.
 
 import json
 import sys
+from collections.abc import Sequence
 from types import ModuleType, SimpleNamespace
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from fmlm.network import Moments, Scaling
 from fmlm.storage import schema
+from fmlm.training.scalings import typical_scaling
+from fmlm.training.summary import Summary
 
 # The classes that its pickles name, and that are no longer there.
 _MOVED = {
@@ -47,9 +51,31 @@ def learned(old: Any) -> schema.Learned:
 def checkpoint(old: Any) -> schema.Checkpoint:
     return {
         "identity": old.identity,
+        "inputs": None,  # it held no scalings: see `scalings`
+        "targets": None,
         "links": _fields(old.links, "shared own base"),
         "snapshot": _snapshot(old.snapshot, len(old.identity["hidden_layer_sizes"])),
     }
+
+
+def scalings(summaries: Sequence[Summary], pooled: bool) -> tuple[list[Scaling], list[Scaling]]:
+    """The inputs' and the targets' scalings in which a checkpoint's weights are."""
+    inputs = [Scaling.standard(Moments.merge([summary.inputs for summary in summaries]))] * len(
+        summaries
+    )
+    targets = [Scaling.standard(summary.targets) for summary in summaries]
+    if not pooled:
+        return inputs, targets
+    typical = typical_scaling(targets).extended(Moments.merge([each.targets for each in summaries]))
+    for number, (own, summary) in enumerate(zip(targets, summaries, strict=True)):
+        slack = 2 * np.exp(8 / max(summary.weight - 1, 0.5))
+        alike = (own.scale == 0) | (
+            (own.scale / slack < typical.scale) & (typical.scale < own.scale * slack)
+        )
+        scale = np.where(alike, typical.scale, own.scale)
+        near = alike & (np.abs(own.center - typical.center) < 2 * scale)
+        targets[number] = Scaling(np.where(near, typical.center, own.center), scale)
+    return inputs, targets
 
 
 def rounds(file: BinaryIO) -> schema.Rounds:
@@ -79,7 +105,7 @@ def _fit(old: Any) -> schema.Fit:
         "activations": list(architecture.activations),
         "loss": architecture.loss,
         "links": _fields(old.links, "shared own base"),
-        "inputs": _fields(old.inputs, "center scale"),
+        "inputs": [_fields(old.inputs, "center scale")] * len(old.targets),
         "targets": [_fields(scaling, "center scale") for scaling in old.targets],
         "snapshot": _snapshot(old.snapshot, len(architecture.activations)),
         "result": _fields(old.result, f"{result} kernel sampled precision level threads"),
@@ -93,7 +119,7 @@ def _snapshot(old: Any, hidden_layers: int) -> schema.Snapshot:
     inputs, layers, rest = np.split(old.penalties, [-hidden_layers - len(last), -len(last)])
     penalties = {"inputs": inputs, "layers": layers, **dict(zip(last, rest.tolist(), strict=True))}
     kept = "weights output_weights thresholds damping rejected_steps losses dampings decreases"
-    return _fields(old, kept) | {"penalties": penalties, "float32": old.single}
+    return _fields(old, kept) | {"penalties": penalties, "float32": old.single, "ceiling": np.inf}
 
 
 def _fields(old: Any, names: str) -> Any:

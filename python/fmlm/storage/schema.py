@@ -46,6 +46,7 @@ class Snapshot(TypedDict):
     thresholds: ndarray
     float32: bool
     damping: ndarray
+    ceiling: float
     rejected_steps: int
     losses: ndarray
     dampings: ndarray
@@ -79,7 +80,7 @@ class Fit(TypedDict):
     activations: list[str]
     loss: str
     links: Links
-    inputs: Scaling
+    inputs: list[Scaling]
     targets: list[Scaling]
     snapshot: Snapshot
     result: Result
@@ -106,6 +107,8 @@ class Model(TypedDict):
 class Checkpoint(TypedDict):
     identity: dict[str, Any]
     links: Links
+    inputs: list[Scaling] | None
+    targets: list[Scaling] | None
     snapshot: Snapshot
 
 

@@ -42,7 +42,7 @@ class AveragedSteps:
             uses_dual(task.architecture, self._links[d], int(task.rows[d])) for d in datasets
         ]
         self.dual = all(self._duals)
-        self.evidence = task.evidence(start.penalties)
+        self.evidence = task.evidence(start.penalties, start.ceiling)
         if len(start.damping) != len(datasets):
             start = replace(start, damping=np.ones(len(datasets)))
         self._now = self._best = start
@@ -56,9 +56,9 @@ class AveragedSteps:
         """The history so far, with the best weights seen."""
         return replace(self._now, weights=self._best.weights)
 
-    def run(self, monitor: Monitor | None) -> _core.Stop:
-        """Take steps until a rule ends the fit."""
-        started = perf_counter()
+    def run(self, monitor: Monitor | None, spent: float = 0.0) -> _core.Stop:
+        """Take steps until a rule ends the fit. ``spent`` seconds of ``max_time`` are gone."""
+        started = perf_counter() - spent
         while not (stop := self._goal_met()):
             if stop := self._limit_reached(perf_counter() - started):
                 return stop
@@ -73,10 +73,12 @@ class AveragedSteps:
         # The error does not fall steadily, so progress is that of the best weights, over longer.
         window = 5 * WINDOW
         recent = now.decreases[-window:]
+        error = self._task.squares(self._best_losses).mean(axis=1).sum() / self._task.counts.sum()
+        leniency = 1 if options.goal else _core.leniency_for(error)
         stop = (
             _core.out_of_steps(len(now.losses), options.max_iter)
             or _core.out_of_time(seconds, options.max_time)
-            or _core.progress_ended(recent.tolist(), window, options.tol)
+            or _core.progress_ended(recent.tolist(), window, options.tol, leniency)
         )
         if stop or now.damping.max() <= DAMPING_RANGE[1] or recent.any():
             return stop
@@ -108,7 +110,7 @@ class AveragedSteps:
                 now.losses, np.average(self._task.errors(sums), weights=self._task.counts)
             ),
             dampings=np.append(now.dampings, np.exp(np.log(used).mean())),
-            decreases=np.append(now.decreases, gain / (record + self._task.negligible)),
+            decreases=np.append(now.decreases, gain / record if gain else 0),
         )
         if gain > 0:
             self._best, self._best_losses = self._now, sums
@@ -154,7 +156,7 @@ class AveragedSteps:
         if self._task.options.alpha is None:
             # No site sees the joint curvature; each weight takes its users' mean estimate.
             determined = self._merge([reply.determined for reply in replies])
-            self.evidence.estimate(determined, self._losses, now.terms)
+            self.evidence.estimate(determined, self._losses, now.terms, len(now.losses))
             self.evidence.tune_penalties(now.weights)
             self._now = replace(now, penalties=self.evidence.penalties)
         if self._task.loss.robust:

@@ -1,17 +1,20 @@
 """Datasets whose rows are in this process."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from fmlm import _core
 from fmlm.network import Architecture, Array, Loss, Moments, Scaling
-from fmlm.training.observations import count_observations
+from fmlm.training.bulk import Bulk
+from fmlm.training.observations import Neighbours, Observations, observe, radius, wholeness
 from fmlm.training.planning import suits_float32
+from fmlm.training.sample import Sample, Size, draw
 from fmlm.training.sites import LocalRequest, LocalSteps
-from fmlm.training.task import Summary, Task
+from fmlm.training.summary import Inquiry, Summary
+from fmlm.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Dataset:
             index = np.flatnonzero(weight)
         return Dataset(X, y, weight, index)
 
+    @property
+    def total_weight(self) -> float:
+        return len(self) if (weights := self._weights) is None else float(weights.sum(dtype=float))
+
     def __len__(self) -> int:
         return len(self.X if self.index is None else self.index)
 
@@ -49,49 +56,104 @@ class Dataset:
             self.index,
         )
 
-    def sample(self) -> tuple[Array, Array]:
-        """The inputs and targets of all rows, or of a fixed random draw of 2,000."""
-        drawn = np.sort(np.random.default_rng(0).choice(len(self), min(len(self), 2000), False))
+    @cached_property
+    def sample(self) -> Sample:
+        return self.sample_within((0, 0), (len(self), self.total_weight))
+
+    def sample_within(self, before: Size, whole: Size) -> Sample:
+        """Its rows of the sample of a larger dataset."""
+        drawn, weights = draw(len(self), self._weights, before, whole)
         rows = drawn if self.index is None else self.index[drawn]
-        return self.X[rows], self.y[rows]
+        return Sample(self.X[rows].astype(float), self.y[rows].astype(float), weights)
 
-    def unscaled(self) -> _core.Rows:
-        return self.rows(Scaling.identity(self.X.shape[1]), Scaling.identity(self.y.shape[1]))
-
-    def summarize(self, robust: bool = False) -> Summary:
-        """With ``robust``, gross outliers do not count in the targets' moments."""
-        if robust:
-            return replace(self, y=np.clip(self.y, *self._bulk())).summarize()
-        n_inputs = self.X.shape[1]
-        weight, mean, squares = self.unscaled().moments()
-        if not np.isfinite(squares).all():
-            column = int(np.argmin(np.isfinite(squares)))
-            name, column = ("X", column) if column < n_inputs else ("y", column - n_inputs)
-            raise ValueError(f"{name}'s column {column} is too large to square; rescale it")
-        weights = (
-            self.weight if self.weight is None or self.index is None else self.weight[self.index]
-        )
-        whole = weights is None or not np.any(weights % 1)
-        targets = Moments(weight, mean[n_inputs:], squares[n_inputs:])
-        return Summary(
-            rows=len(self),
-            whole_weights=whole,
-            observations=count_observations(
-                self.unscaled(), len(self), self.sample, whole, targets
-            ),
-            inputs=Moments(weight, mean[:n_inputs], squares[:n_inputs]),
-            targets=targets,
+    def summarize(self, inquiry: Inquiry) -> Summary:
+        dataset = self.for_loss(inquiry.loss)
+        summary = dataset._describe(inquiry.classes)
+        if not inquiry.observations:
+            return summary
+        return surveyed(
+            summary, dataset.sample, partial(dataset.neighbours, threads=inquiry.threads)
         )
 
-    def _bulk(self) -> tuple[Array, Array]:
-        """Each target's limits: 100 median deviations from its median, unless that is zero."""
-        rows = slice(None) if self.index is None else self.index
-        weights = None if self.weight is None else self.weight[rows, 0]
-        median = partial(np.quantile, q=0.5, axis=0, weights=weights, method="inverted_cdf")
-        center = median(self.y[rows])
-        reach = 100 * median(np.abs(self.y[rows] - center))
+    def tamed(self) -> "Dataset":
+        """With less weight on the few rows that have a wild input."""
+        if not len(self) or (factors := self._extent[1].weight_factors(self.X, self.index)) is None:
+            return self
+        return replace(self, weight=factors if self.weight is None else self.weight * factors)
+
+    def for_loss(self, loss: Loss) -> "Dataset":
+        """A robust loss has the targets cut off at 100 median deviations, unless that is zero."""
+        if not loss.robust:
+            return self
+        y = self.y if self.index is None else self.y[self.index]
+        median = partial(np.quantile, q=0.5, axis=0, weights=self._weights, method="inverted_cdf")
+        center = median(y)
+        reach = 100 * median(np.abs(y - center))
         reach[reach == 0] = np.inf
-        return center - reach, center + reach
+        return replace(self, y=np.clip(self.y, center - reach, center + reach))
+
+    def neighbours(
+        self,
+        points: Array,
+        within: float,
+        inputs: Scaling,
+        targets: Scaling,
+        classes: int,
+        threads: int,
+    ) -> Neighbours:
+        """Of points that are scaled inputs followed by scaled targets."""
+        rows = self.rows(inputs, targets)
+        return Neighbours.of(rows.find_neighbours(points, within, classes, threads))
+
+    @property
+    def _weights(self) -> Array | None:
+        if self.weight is None:
+            return None
+        return self.weight[slice(None) if self.index is None else self.index, 0]
+
+    @cached_property
+    def _extent(self) -> tuple[Moments, Bulk]:
+        """The moments of the inputs and then the targets."""
+        columns = self.X.shape[1]
+        found = self.rows(Scaling.identity(columns), Scaling.identity(self.y.shape[1])).moments()
+        if not np.isfinite(found.squares).all():
+            column = int(np.argmin(np.isfinite(found.squares)))
+            name, column = ("X", column) if column < columns else ("y", column - columns)
+            raise ValueError(f"{name}'s column {column} is too large to square; rescale it")
+        bulk = Bulk.of(self.sample, found.least[:columns], found.greatest[:columns])
+        return Moments(found.weight, found.mean, found.squares), bulk
+
+    def _describe(self, classes: int) -> Summary:
+        (found, bulk), split, weights = self._extent, self.X.shape[1], self._weights
+        inputs = Moments(found.weight, found.mean[:split], found.squares[:split])
+        targets = Moments(found.weight, found.mean[split:], found.squares[split:])
+        shares = None
+        if classes:
+            numbers = self.y[slice(None) if self.index is None else self.index, 0].astype(int)
+            shares = np.bincount(numbers, weights, classes) / found.weight
+        return Summary(
+            len(self),
+            1.0 if weights is None else wholeness(weights),
+            inputs,
+            bulk.moments(inputs, partial(self.rows, targets=Scaling.identity(self.y.shape[1]))),
+            bulk.reach,
+            targets,
+            Observations.independent(len(self), found.weight, len(targets.mean)),
+            shares,
+        )
+
+
+def surveyed(summary: Summary, sample: Sample, search: Callable[..., Neighbours]) -> Summary:
+    """A summary with its observations. ``search`` does what `Dataset.neighbours` does."""
+    shares = summary.shares
+    targets = Scaling.standard(summary.targets) if shares is None else Scaling.identity(1)
+    inputs, classes = summary.input_scaling, 0 if shares is None else len(shares)
+    points = (sample.X - inputs.center) * inputs.gain
+    scaled = replace(sample, y=(sample.y - targets.center) * targets.gain)
+    within = radius(points, sample.weight)
+    found = search(np.hstack([points, scaled.y]), within, inputs, targets, classes)
+    seen = observe(scaled, found, (summary.rows, summary.weight), summary.wholeness, shares)
+    return replace(summary, observations=seen.rounded())
 
 
 @dataclass(frozen=True)
@@ -100,10 +162,10 @@ class LocalSites:
 
     labels: Sequence[Hashable]
     datasets: Sequence[Dataset]
-    loss: Loss
+    inquiry: Inquiry
 
     def summarize(self) -> list[Summary]:
-        return [dataset.summarize(self.loss.robust) for dataset in self.datasets]
+        return [dataset.summarize(self.inquiry) for dataset in self.datasets]
 
     def connect(self, task: Task, team: _core.Team) -> _core.LocalSums:
         network, loss = task.architecture.core, task.loss.core
@@ -120,8 +182,10 @@ class LocalSites:
 
     def _rows(self, task: Task) -> list[_core.Rows]:
         return [
-            dataset.rows(task.inputs, targets, task.weight_gain)
-            for dataset, targets in zip(self.datasets, task.targets, strict=True)
+            dataset.rows(inputs, targets, task.weight_gain)
+            for dataset, inputs, targets in zip(
+                self.datasets, task.inputs, task.targets, strict=True
+            )
         ]
 
 

@@ -5,28 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from fmlm.training.datasets import Dataset, LocalSites
-from fmlm.training.monitors import EarlyStopping
 from fmlm.training.sites import Sites
 
 
 def hold_out(
-    sites: Sites, fraction: float, patience: int, rng: np.random.Generator
-) -> tuple[LocalSites, EarlyStopping]:
+    sites: Sites, fraction: float, rng: np.random.Generator
+) -> tuple[LocalSites, LocalSites]:
     """Split off a random share of each dataset, or of each class, leaving each a training row."""
     if not isinstance(sites, LocalSites):
-        raise ValueError("early_stopping needs the rows in this process; alpha='auto' does not")
+        raise ValueError(
+            "early_stopping needs the rows in this process, or validation=; alpha='auto' does not"
+        )
     training, validation = zip(
-        *(_split(d, fraction, sites.loss.classifies, rng) for d in sites.datasets), strict=True
+        *(_split(d, fraction, sites.inquiry.loss.classifies, rng) for d in sites.datasets),
+        strict=True,
     )
-    counts = np.array([dataset.summarize().inputs.weight for dataset in validation])
-    if not counts.any():
+    if not any(map(len, validation)):
         raise ValueError(
             f"early_stopping found no row to set aside: validation_fraction={fraction} of "
             f"{sum(map(len, training))} samples is too few"
         )
-    return replace(sites, datasets=training), EarlyStopping(
-        replace(sites, datasets=validation), counts, patience
-    )
+    return replace(sites, datasets=training), replace(sites, datasets=validation)
 
 
 def _split(

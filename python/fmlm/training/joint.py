@@ -13,7 +13,7 @@ class JointSteps:
     """Runs the core's LM loop on the sum of all datasets."""
 
     def __init__(self, sites: Sites, task: Task, start: Snapshot, team: _core.Team) -> None:
-        self._task = task
+        self._task, self._ceiling = task, start.ceiling
         self.sums = sites.connect(task, team)
         local = isinstance(self.sums, _core.LocalSums)
         self.dual = uses_dual(task.architecture, task.links, int(task.rows.sum()), local)
@@ -27,11 +27,10 @@ class JointSteps:
                 task.counts,
                 task.units,
                 task.options.goal,
-                task.negligible,
                 self.dual,
                 shortcuts=local and not task.options.exact,
             ),
-            task.evidence(start.penalties),
+            task.evidence(start.penalties, start.ceiling),
             start.terms,
             start.weights,
             epoch=len(start.losses),
@@ -45,8 +44,8 @@ class JointSteps:
         state.dampings = start.dampings.tolist()
         state.relative_decreases = start.decreases.tolist()
 
-    def run(self, monitor: Monitor | None) -> _core.Stop:
-        """Take steps until a rule ends the fit."""
+    def run(self, monitor: Monitor | None, spent: float = 0.0) -> _core.Stop:
+        """Take steps until a rule ends the fit. ``spent`` seconds of ``max_time`` are gone."""
         options = self._task.options
         return _core.minimize(
             self.problem,
@@ -54,6 +53,7 @@ class JointSteps:
             self._state,
             options.max_iter,
             options.max_time,
+            spent,
             options.tol,
             WINDOW,
             (lambda: monitor(self.problem.errors(), self.snapshot())) if monitor else None,
@@ -68,6 +68,7 @@ class JointSteps:
             np.array(terms.thresholds),
             terms.float32,
             np.array([self._damping.value]),
+            self._ceiling,
             state.rejected_steps,
             np.array(state.losses),
             np.array(state.dampings),

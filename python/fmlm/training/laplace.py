@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from fmlm import _core
 from fmlm.network import Array
 from fmlm.training.joint import JointSteps
@@ -13,10 +15,12 @@ from fmlm.training.task import Task
 
 def find_posterior(
     sites: Sites, task: Task, snapshot: Snapshot, team: _core.Team
-) -> tuple[_core.Evidence, Posterior]:
-    """The posterior, and the evidence with its estimates at the fitted weights."""
+) -> tuple[_core.ByGroup | None, Posterior]:
+    """Each group's effective number of weights, and the posterior."""
     exact = replace(task, options=replace(task.options, exact=True))
-    problem = JointSteps(sites, exact, replace(snapshot, float32=False), team).problem
+    precisions = snapshot.output_weights ** (1 / _core.NOISE_POWER)
+    end = replace(snapshot, float32=False, output_weights=precisions)
+    problem = JointSteps(sites, exact, end, team).problem
     # Where there is no penalty, the least damping that the fit used stands in for one.
     floor = 0.0 if snapshot.tuned else float(snapshot.dampings.min(initial=1e-3))
     factors, floor = _factor(problem, floor)
@@ -30,8 +34,15 @@ def find_posterior(
     # The likeliest scale of the weights' covariance counts their penalty as well as the residuals,
     # so it does not vanish when the network passes through every row.
     residuals = task.counts.sum() * task.architecture.outputs
-    scale = evidence.variance + max(penalties @ squares - _absorbed(problem), 0) / residuals
-    return evidence, Posterior(factors, penalties, float(scale), evidence.noise)
+    scale = evidence.noise.variance + max(penalties @ squares - _absorbed(problem), 0) / residuals
+    # Noise that outputs share moves the weights that they share further.
+    gamma = _gamma(problem)
+    scale *= np.average(
+        task.groups.in_output_layer(1, evidence.overlap).all, weights=gamma + 1e-300
+    )
+    return evidence.gamma, Posterior(
+        factors, penalties, float(scale), np.array(evidence.noise.by_output)
+    )
 
 
 def _factor(problem: _core.NetworkProblem, floor: float) -> tuple[list[Array], float]:
@@ -45,6 +56,10 @@ def _factor(problem: _core.NetworkProblem, floor: float) -> tuple[list[Array], f
 
 def _absorbed(problem: _core.NetworkProblem) -> float:
     """γσ², the squared noise that the weights have fitted."""
-    evidence = problem.evidence
-    assert evidence.gamma
-    return float(evidence.variance * evidence.gamma.all.sum())
+    return float(problem.evidence.noise.variance * _gamma(problem).sum())
+
+
+def _gamma(problem: _core.NetworkProblem) -> Array:
+    gamma = problem.evidence.gamma
+    assert gamma
+    return gamma.all

@@ -8,8 +8,8 @@ import numpy as np
 
 from fmlm import _core
 from fmlm.network import Array
+from fmlm.training.datasets import LocalSites
 from fmlm.training.progress import Monitor, Snapshot
-from fmlm.training.sites import Sites
 from fmlm.training.task import Task
 
 
@@ -44,8 +44,9 @@ Watcher = Callable[[Epoch, Snapshot], object]
 class EarlyStopping:
     """Remembers the weights with the lowest loss on held-out rows, and says when to give up."""
 
-    def __init__(self, sites: Sites, counts: Array, patience: int) -> None:
-        self.sites, self._counts, self._patience = sites, counts, patience
+    def __init__(self, sites: LocalSites, patience: int) -> None:
+        self.sites, self._patience = sites, patience
+        self._weight = sum(dataset.total_weight for dataset in sites.datasets)
         self._best: Snapshot | None = None
         self._waited, self._penalty = 0, np.inf
         self.losses: list[float] = []
@@ -54,13 +55,13 @@ class EarlyStopping:
     def observe(self, held_out: _core.Sums, task: Task, snapshot: Snapshot) -> None:
         terms = _core.Terms(snapshot.output_weights, snapshot.thresholds, False)
         sums = held_out.evaluate(_core.Request(task.sharing.networks(snapshot.weights), terms))[0]
-        total = self._counts.sum() * task.weight_gain
+        total = self._weight * task.weight_gain
         self.losses.append(float((task.squares(sums) * task.units).sum() / total))
         is_best = int(np.argmin(self.losses)) == len(self.losses) - 1
         if is_best:
             self._best = snapshot
         # While the evidence still doubles the penalty, the fit has yet to show what it can do.
-        penalty = snapshot.penalties.output_biases  # it follows the common level
+        penalty = snapshot.penalties.hidden_biases  # it follows the common level
         if is_best or penalty > 2 * self._penalty:
             self._waited = 0
         else:

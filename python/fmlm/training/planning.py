@@ -69,9 +69,9 @@ def check_size(architecture: Architecture, rows: int, datasets: int, sharing: ob
 def _require_room(architecture: Architecture, rows: int, form: Form) -> None:
     if form.memory < 2**27:
         return
-    import psutil
+    from fmlm._memory import available_bytes
 
-    available = psutil.virtual_memory().available
+    available = available_bytes()
     if form.order > MAX_ORDER or form.memory > available:
         raise MemoryError(
             f"A {architecture} network has {architecture.size:,} weights. Fitting it to {rows:,} "

@@ -12,6 +12,8 @@ from fmlm.training.task import Task
 
 # `tol` is compared with the mean relative decrease over this many steps.
 WINDOW = 12
+# The level from which the evidence moves the penalties.
+FIRST_LEVEL = 1e-3
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Snapshot:
     thresholds: Array
     float32: bool  # the tiles' type
     damping: Array  # one value, or one for each dataset; empty before the first step
+    ceiling: float = np.inf  # on the penalties' level
     rejected_steps: int = 0
     # One entry for each accepted step.
     losses: Array = field(default_factory=lambda: np.empty(0))
@@ -32,13 +35,12 @@ class Snapshot:
 
     @staticmethod
     def initial(task: Task, weights: Array) -> "Snapshot":
-        groups, alpha = task.groups, task.options.alpha
-        shape = (len(task.targets), task.architecture.outputs)
+        alpha, shape = task.options.alpha, (len(task.targets), task.architecture.outputs)
         return Snapshot(
             weights,
-            penalties=_core.Evidence.first_penalties(groups)
+            penalties=task.penalties_at(FIRST_LEVEL)
             if alpha is None
-            else groups.fixed_penalties(alpha),
+            else task.groups.fixed_penalties(alpha),
             output_weights=np.ones(shape),
             thresholds=np.full(shape, task.loss.first_threshold),
             float32=suits_float32(task),

@@ -7,7 +7,8 @@ from typing import Protocol
 from fmlm import _core
 from fmlm.network import Array
 from fmlm.sharing import Links
-from fmlm.training.task import Summary, Task
+from fmlm.training.summary import Summary
+from fmlm.training.task import Task
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Where a fit starts: from nothing, from given weights or from an earlier fit."""
 
+import zlib
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,10 +9,14 @@ import numpy as np
 
 from fmlm.network import Architecture, Array, Loss, Moments, Network, Scaling
 from fmlm.sharing import Links, PartialPooling, RandomMasks, read_masks
-from fmlm.sharing.pooling import pooled_scalings
 from fmlm.training.fit import Fit
 from fmlm.training.progress import Snapshot
-from fmlm.training.task import Options, Summary, Task
+from fmlm.training.scalings import input_scalings, pooled_target_scalings
+from fmlm.training.summary import Summary
+from fmlm.training.task import Options, Task
+
+# The penalties' level in a second descent, and its ceiling.
+_LIGHT_LEVEL = 3e-5
 
 
 def fresh(
@@ -24,21 +29,42 @@ def fresh(
     rng: np.random.Generator,
 ) -> tuple[Task, Snapshot]:
     """``sharing`` is None for one dataset."""
-    inputs = Scaling.standard(_merged_inputs(summaries))
+    inputs = input_scalings(summaries)
     if loss.classifies:
         targets = [Scaling.identity(architecture.outputs)]
     elif isinstance(sharing, PartialPooling) and len(labels) > 1:
-        targets = pooled_scalings([summary.targets for summary in summaries])
+        targets = pooled_target_scalings(summaries)
     else:
         targets = [Scaling.standard(summary.targets) for summary in summaries]
 
     # Drawn before the masks, so that one seed gives every kind of sharing the same weights.
     weights = architecture.initial_weights(rng)
-    # Weights on a constant column get no gradient. At zero they stay harmless if it later varies.
-    architecture.split(weights)[0][:-1][inputs.scale == 0] = 0
     links = _links(architecture, sharing, labels, rng)
+    if (shares := summaries[0].shares) is not None:
+        # The output biases are penalised towards the classes' shares, not towards even odds.
+        logits = np.log(np.maximum(shares, 1e-9))
+        links.base[-architecture.outputs :] = (
+            np.diff(logits) if len(shares) == 2 else logits - logits.mean()
+        )
     task = Task(architecture, loss, links, inputs, targets, summaries, options)
-    return task, Snapshot.initial(task, weights[links.places] * ~links.is_offset)
+    return task, Snapshot.initial(task, _stored(task, weights))
+
+
+def second_start(task: Task, first: Snapshot) -> Snapshot:
+    """New weights under light penalties, with the history of a fit that took structure for noise.
+
+    They are drawn from that fit's, so that a fit which was resumed draws the same.
+    """
+    rng = np.random.default_rng(zlib.crc32(first.weights.tobytes()))
+    start = Snapshot.initial(task, _stored(task, task.architecture.initial_weights(rng)))
+    return replace(
+        start,
+        penalties=task.penalties_at(_LIGHT_LEVEL),
+        ceiling=_LIGHT_LEVEL,
+        rejected_steps=first.rejected_steps,
+        losses=first.losses,
+        dampings=first.dampings,
+    )
 
 
 def given(
@@ -52,9 +78,9 @@ def given(
             f"{columns[1]} columns"
         )
     architecture, layers = _fitted(network.architecture, architecture), network.layers()
-    inputs, targets = Scaling.standard(summary.inputs), Scaling.standard(summary.targets)
+    inputs, targets = summary.input_scaling, Scaling.standard(summary.targets)
     task = Task(
-        architecture, loss, Links.whole(architecture), inputs, [targets], [summary], options
+        architecture, loss, Links.whole(architecture), [inputs], [targets], [summary], options
     )
     return task, Snapshot.initial(
         task, Network.from_layers(architecture, layers, inputs, targets).weights
@@ -82,7 +108,8 @@ def continued(
             f"warm_start needs rows of exactly the fitted datasets, {last.labels}, got {labels}. "
             "Use add_dataset for a new one."
         )
-    inputs = last.inputs.extended(_merged_inputs(summaries))
+    bulk = Moments.merge([summary.bulk for summary in summaries])
+    inputs = [scaling.extended(bulk) for scaling in last.inputs]
     targets = [
         scaling.extended(summary.targets)
         for scaling, summary in zip(last.targets, summaries, strict=True)
@@ -94,6 +121,7 @@ def continued(
     return task, replace(
         last.snapshot,
         penalties=tuned.penalties,
+        ceiling=tuned.ceiling,
         output_weights=tuned.output_weights,
         thresholds=(last.snapshot if loss == last.loss else start).thresholds,
         float32=start.float32 and last.snapshot.float32,
@@ -111,8 +139,11 @@ def _fitted(fitted: Architecture, asked: Architecture) -> Architecture:
     return fitted
 
 
-def _merged_inputs(summaries: list[Summary]) -> Moments:
-    return Moments.merge([summary.inputs for summary in summaries])
+def _stored(task: Task, weights: Array) -> Array:
+    """The stored weights that start as a network's."""
+    # Weights on a constant column get no gradient. At zero they stay harmless if it later varies.
+    task.architecture.split(weights)[0][:-1][task.inputs[0].scale == 0] = 0
+    return weights[task.links.places] * ~task.links.is_offset
 
 
 def _links(

@@ -7,19 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from fmlm import _core
-from fmlm.network import Architecture, Array, Loss, Moments, Scaling
+from fmlm.network import Architecture, Array, Loss, Scaling
 from fmlm.sharing import Links
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What a site first says of its rows."""
-
-    rows: int
-    whole_weights: bool  # its sample weights are all integers
-    observations: float  # how many of the rows are independent
-    inputs: Moments
-    targets: Moments
+from fmlm.training.observations import stack
+from fmlm.training.scalings import breadths
+from fmlm.training.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -41,8 +33,8 @@ class Task:
     architecture: Architecture
     loss: Loss
     links: Links
-    inputs: Scaling
-    targets: Sequence[Scaling]  # of each dataset
+    inputs: Sequence[Scaling]  # of each dataset
+    targets: Sequence[Scaling]
     summaries: Sequence[Summary]
     options: Options
 
@@ -52,21 +44,21 @@ class Task:
 
     @cached_property
     def weight_gain(self) -> float:
-        """Rescales the sample weights, to total the observations that the evidence may count.
+        """Rescales the sample weights, so that under the evidence a point weighs 1 on average.
 
         Against a fixed penalty, whole weights are left as they are and others average one.
         """
-        total = sum(summary.inputs.weight for summary in self.summaries)
+        total = sum(summary.weight for summary in self.summaries)
         if self.options.alpha is None:
-            return sum(summary.observations for summary in self.summaries) / total
-        if all(summary.whole_weights for summary in self.summaries):
+            return sum(summary.observations.points for summary in self.summaries) / total
+        if all(summary.wholeness == 1 for summary in self.summaries):
             return 1.0
         return float(self.rows.sum() / total)
 
     @cached_property
     def counts(self) -> Array:
-        """How many observations each dataset stands for."""
-        return self.weight_gain * np.array([summary.inputs.weight for summary in self.summaries])
+        """Each dataset's sum of rescaled sample weights."""
+        return self.weight_gain * np.array([summary.weight for summary in self.summaries])
 
     @property
     def spread(self) -> Array:
@@ -91,16 +83,39 @@ class Task:
         scales = np.array([scaling.scale for scaling in self.targets])
         return scales**2 / self.loss.core.divisor(self.architecture.outputs)
 
-    @property
-    def negligible(self) -> float:
-        """Progress is judged against the objective plus this, so that a nearly exact fit ends."""
-        if self.options.goal or not self.options.tol:
-            return 0.0
-        return 1e-4 * self.counts.sum() * self.architecture.outputs
+    @cached_property
+    def variation(self) -> Array:
+        """Each dataset's summed loss about its own mean, for each column of its targets."""
+        if self.loss.classifies:
+            means = [[2 * summary.entropy] for summary in self.summaries]
+        else:
+            pairs = zip(self.summaries, self.targets, strict=True)
+            means = [(summary.targets.deviation * scaling.gain) ** 2 for summary, scaling in pairs]
+        return self.counts[:, None] * np.array(means)
 
-    def evidence(self, penalties: _core.ByGroup) -> _core.Evidence:
-        tuned = self.options.alpha is None
-        return _core.Evidence(self.loss.core, self.groups, penalties, self.counts, tuned)
+    def penalties_at(self, level: float) -> _core.ByGroup:
+        """As if the outputs all shared their noise."""
+        ratios, overlap = self.groups.ratios, len(self.summaries[0].targets.mean)
+        return ratios.with_values(level * ratios.all * self.groups.in_output_layer(1, overlap).all)
+
+    def evidence(self, penalties: _core.ByGroup, ceiling: float) -> _core.Evidence:
+        seen = [summary.observations for summary in self.summaries]
+        observations = _core.Observations(
+            self.weight_gain * stack([each.point_weights for each in seen]),
+            stack([each.point_counts for each in seen]),
+            rows=np.array([each.repeats for each in seen]),
+            breadths=breadths(self.summaries),
+            scatter=self.variation * [each.scatter for each in seen],
+            information=seen[0].information,
+            imbalance=seen[0].imbalance,
+        )
+        ceiling = ceiling if self.options.alpha is None else 0
+        return _core.Evidence(self.loss.core, self.groups, observations, penalties, ceiling)
+
+    @property
+    def errors_of_a_constant(self) -> Array:
+        """Each dataset's reported loss about its own mean."""
+        return (self.variation * self.units[:, : self.variation.shape[1]]).sum(axis=1) / self.counts
 
     def squares(self, sums: Array) -> Array:
         """Each dataset's summed squares, output by output, from a site's loss sums."""

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.grad import conv2d_input, conv2d_weight
 
 from fmlm import _core
+from fmlm._torch_hooks import is_altered
 
 # With fewer channels, a row of a kernel does not fill a vector register.
 _LEAST_CHANNELS = 8
@@ -115,8 +116,7 @@ def _chain(steps: list[Callable[[Any], Any]], inputs: Any) -> Any:
 
 
 def _is_plain(layer: Any, kind: type[nn.Module]) -> bool:
-    hooks = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-    return type(layer) is kind and not any(map(vars(layer).get, ("forward", *hooks)))
+    return type(layer) is kind and not is_altered(layer)
 
 
 def _is_ordinary_training() -> bool:

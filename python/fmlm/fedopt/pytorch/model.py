@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fmlm._extras import needs_extra
+from fmlm._torch_hooks import hooked_parameter
 from fmlm.fedopt.rows import class_indices
 
 with needs_extra("torch"):
@@ -44,6 +45,7 @@ class TorchModel:
     Parameters that require gradients go through the server's optimiser. Floating-point buffers,
     such as batch normalisation's statistics, are averaged. Clients run on one CPU thread or one
     CUDA stream each, and their dropout masks depend only on the seed, the round and the client.
+    A layer that is in evaluation mode, in a module that is not, stays so.
 
     Parameters
     ----------
@@ -73,6 +75,10 @@ class TorchModel:
         trained, statistics = shared_tensors(module)
         if {tensor.dtype for tensor in trained} not in ({torch.float32}, {torch.float64}):
             raise ValueError("the module needs parameters to train, all float32 or all float64")
+        if name := hooked_parameter(module):
+            raise ValueError(
+                f"clients train copies of the module, which lose the hook on its parameter {name}"
+            )
         self._device = _usable(trained[0].device if device is None else device)
         self._module = copy.deepcopy(module).cpu()
         self._loss = loss

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from fmlm.fedopt.pytorch.draws import GENERATOR_LOCK, OwnDraws
+from fmlm.fedopt.pytorch.normalization import allow_single_rows
 from fmlm.fedopt.pytorch.weights import flatten, shared_tensors, unflatten
 
 # More streams than this gain little, and each holds workspaces for as long as the process lives.
@@ -49,6 +50,10 @@ class Replica:
             ]
             self._loss_sum = torch.zeros((), dtype=torch.float64, device=device)
             self._correct = torch.zeros((), dtype=torch.int64, device=device)
+        layers = self._module.modules() if self._module.training else ()
+        self._frozen = [layer for layer in layers if not layer.training]
+        allow_single_rows(self._module)
+        self._is_vetted = False
         self.classifies = False
         self._sequence = np.random.Generator(np.random.PCG64(0))
         self._updates: list[Callable[[float], Tensor]] = []
@@ -89,6 +94,8 @@ class Replica:
         seed: int,
     ) -> None:
         self._module.train()
+        for layer in self._frozen:
+            layer.training = False
         inputs, targets, rows = map(self._tensor, (X, y, order))
         with torch.enable_grad():
             self._descend(inputs, targets, rows.split(batch_size), rate, seed)
@@ -129,7 +136,8 @@ class Replica:
             outputs = self._module(inputs)
         loss = self._count(outputs, targets)
         self._updates.clear()
-        gradients = torch.autograd.grad(loss, self._trained, allow_unused=True)
+        with self._vetting(watch):
+            gradients = torch.autograd.grad(loss, self._trained, allow_unused=True)
         with torch.no_grad():
             for update in self._updates:
                 update(-rate)
@@ -138,6 +146,22 @@ class Replica:
             ]
             if found:
                 torch._foreach_add_(*zip(*found, strict=True), alpha=-rate)
+
+    @contextmanager
+    def _vetting(self, watch: Any) -> Iterator[None]:
+        """Refuses a first backward pass that draws, since it cannot repeat the forward's draws."""
+        if self._is_vetted:
+            yield
+            return
+        before = self._sequence.bit_generator.state
+        with watch:
+            yield
+        if self._sequence.bit_generator.state != before:
+            raise ValueError(
+                "the module draws random numbers in its backward pass, as torch.utils.checkpoint "
+                "does around dropout; take the checkpoint out"
+            )
+        self._is_vetted = True
 
     def _count(self, outputs: Tensor, targets: Tensor) -> Tensor:
         loss = self._loss(outputs, targets)

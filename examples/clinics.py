@@ -1,11 +1,14 @@
 """A federated run, rehearsed in one process: three clinics that each keep their own rows."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import pandas as pd
 from sklearn.metrics import root_mean_squared_error
 
 import fmlm
-from fmlm.federated import Limits, Site
+from fmlm.federated import Limits, Site, public_key
 
 rng = np.random.default_rng(0)
 BIAS = {"north": 0.0, "south": 4.0, "coast": -3.0}  # of each clinic's instruments
@@ -20,15 +23,20 @@ def patients(clinic, rows):
 
 tables = {clinic: patients(clinic, 400) for clinic in BIAS}
 
-# Only sums leave a site, and with limits it refuses those that would give single rows away. On a
-# cluster, pass fmlm.federated.DaskSites(client, tables); examples/flower crosses organisations.
-sites = {clinic: Site(X, y, limits=Limits()) for clinic, (X, y) in tables.items()}
+# With Limits, only noisy sums leave a site. Clinics that list each other's keys share the noise.
+with TemporaryDirectory() as folder:
+    keys = {clinic: Path(folder, clinic) for clinic in BIAS}
+    peers = [public_key(path) for path in keys.values()]
+    sites = {
+        clinic: Site(X, y, limits=Limits(key=keys[clinic], peers=peers))
+        for clinic, (X, y) in tables.items()
+    }
 model = fmlm.MultiDatasetRegressor((10,), random_state=0).fit_sites(sites)
+print(model.privacy_["south"])
 
-# FedAdam sends fewer bytes in more rounds, and gives one network for all.
-common = fmlm.fedopt.fit_regressor(tables, (10,), rounds=200, server=fmlm.fedopt.FedAdam(0.03))
+# Each clinic gets the model, and finishes it on its own rows.
+at_home = model.finish(*tables["south"], "south")
 
 X, y = patients("south", 1000)
-print(f"RMSE at one clinic, LM: {root_mean_squared_error(y, model.predict(X, 'south')):.2f}")
-print(f"RMSE at one clinic, FedAdam: {root_mean_squared_error(y, common.predict(X)):.2f}")
-print(f"LM steps: {model.n_iter_}")
+print(f"RMSE of the shared model: {root_mean_squared_error(y, model.predict(X, 'south')):.2f}")
+print(f"RMSE once finished: {root_mean_squared_error(y, at_home.predict(X)):.2f}")

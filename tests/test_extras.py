@@ -6,6 +6,7 @@ import sys
 import pytest
 
 PACKAGES = ["dask", "distributed", "flwr", "h5py", "matplotlib", "onnx", "torch"]
+PACKAGES += ["cryptography", "dp_accounting"]
 WITHOUT_EXTRAS = f"""
 import sys
 
@@ -53,6 +54,8 @@ app(["demo", "--neurons", "100", "--points", "100"])
         ("plot", "app(['demo', '--plots', 'figures'])"),
         ("dask", "fmlm.federated.DaskSites"),
         ("dask", "fmlm.fedopt.DaskClients"),
+        ("privacy", "fmlm.federated.Site([[0]], [0], limits=fmlm.federated.Limits())"),
+        ("privacy", "fmlm.federated.public_key"),
         ("flower", "import fmlm.flower.server"),
         ("emnist", "app(['emnist', '--data', 'x', '--out', 'y'])"),
         ("emnist", "app(['emnist-grid', '--data', 'x', '--out', 'y'])"),

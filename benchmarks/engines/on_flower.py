@@ -1,6 +1,6 @@
 """Runs on a real SuperLink: ``python -m benchmarks.engines.on_flower PART``.
 
-The parts are ``turbine [MAX_ITER]``, ``pace``, ``methods`` and ``faults``.
+The parts are ``turbine [MAX_ITER]``, ``pace``, ``methods``, ``faults`` and ``private``.
 """
 
 import json
@@ -18,18 +18,23 @@ from benchmarks.data import generated
 from benchmarks.engines import gap, gas_turbine, header, in_process, row
 from fmlm import fedopt
 from fmlm.federated import Limits, Site
-from fmlm.storage.formats import CHECKPOINT
+from fmlm.federated.privacy.accounting import epsilon_of
+from fmlm.federated.privacy.ledger import Ledger
+from fmlm.storage.formats import CHECKPOINT, JOURNAL
 
+TRUST = {"trust_coordinator": True}
 SMALL = {"north": measurements(0.2, 0), "south": measurements(0.4, 1)}
 
 
 @contextmanager
-def running(sites):
+def running(sites, trust=True):
     with tempfile.TemporaryDirectory() as folder, Federation(folder) as federation:
         federation.start_link()
         for name, rows in sites.items():
             federation.add_site(name, *rows)
-            federation.start_node(name)
+        limits = dict.fromkeys(sites, TRUST) if trust else federation.share_noise(sites)
+        for name in sites:
+            federation.start_node(name, **limits[name])
         yield federation
 
 
@@ -61,7 +66,7 @@ def pace():
         model, exchanges, total = train(federation, SMALL, "m", hidden_layer_sizes="5", max_iter=5)
     X, y = generated(1_000_000, 10, 1)
     started = time.perf_counter()
-    Site(X, y, limits=Limits())
+    Site(X, y, limits=Limits(**TRUST))
     checking = time.perf_counter() - started
     header("Exchanges", "Seconds in all", "Seconds an exchange", "To check a million rows")
     row(exchanges, total, model.result_.time / (exchanges - 2), checking)  # less the first and last
@@ -101,7 +106,7 @@ def faults():
 
     def restart(federation, name):
         time.sleep(65)  # the SuperLink admits a key again once two heartbeats were missed
-        federation.start_node(name)
+        federation.start_node(name, **TRUST)
 
     with running(SMALL) as federation:
         run, output = until_step_two(federation, "returns")
@@ -130,6 +135,36 @@ def faults():
         row("the SuperLink and the ServerApp", resumed, gap(model, unbroken, SMALL))
 
 
+def private():
+    """A default run on three nodes, in which a node and then the coordinator are killed."""
+    shifts = {"north": 0.2, "south": 0.3, "west": 0.5}
+    sites = {name: measurements(shifts[name], seed) for seed, name in enumerate(shifts)}
+
+    def wait_for(totals):
+        checkpoint, deadline = output.with_suffix(".fmlm.checkpoint"), time.monotonic() + 900
+        while not checkpoint.exists() or len(JOURNAL.read(checkpoint)["totals"]) < totals:
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+        time.sleep(2.5)  # so that some nodes are at work on the next request
+
+    with running(sites, trust=False) as federation:
+        _, output = submit(federation, sites, "model")
+        wait_for(10)
+        federation.kill("south")
+        time.sleep(65)
+        federation.start_node("south", **federation.share_noise(sites)["south"])
+        wait_for(20)
+        federation.kill("link")
+        federation.start_link()
+        model, exchanges, seconds = train(federation, sites, "model")
+        header("Site", "R² on new rows", "ε reported", "ε in its ledger", "Sharing sites")
+        for name, spent in model.privacy_.items():
+            charged = epsilon_of(Ledger(federation.folder / f"{name}.py.load.ledger").spent, 1e-5)
+            score = model.score(*measurements(shifts[name], 9), name)
+            row(name, score, f"{spent.epsilon:.9f}", f"{charged:.9f}", spent.sharing_sites)
+    print(f"{model.n_iter_} rounds. After the restart, {exchanges} exchanges in {seconds:.0f} s.")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (turbine, pace, methods, faults)}
+    parts = {part.__name__: part for part in (turbine, pace, methods, faults, private)}
     parts[sys.argv[1]](*sys.argv[2:])

@@ -27,6 +27,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import fmlm
+from fmlm.federated import public_key
 
 APP = Path(__file__).resolve().parent / "app"
 HOST = "127.0.0.1"
@@ -91,21 +92,26 @@ class Federation:
         if register:
             self.flwr("supernode", "register", f"{name}.pub", "link", "--name", name)
 
-    def start_node(self, name):
+    def share_noise(self, names):
+        """Each owner makes a key, and hands its public half to the other owners."""
+        keys = {name: self.folder / f"{name}.secret" for name in names}
+        peers = ",".join(public_key(path) for path in keys.values())
+        return {name: {"key": str(path), "peers": peers} for name, path in keys.items()}
+
+    def start_node(self, name, **limits):
+        config = {"loader": f"{self.folder / name}.py:load", **limits}
+        (self.folder / f"{name}.toml").write_text(as_toml(config))
         self._start(
             name,
             *("flower-supernode", "--superlink", self.address, "--root-certificates", "link.crt"),
             *("--host", HOST, "--port", str(free_port())),
             *("--auth-supernode-private-key", f"{name}.key"),
-            *("--node-config", f"loader='{self.folder / name}.py:load'"),
+            *("--node-config", f"{name}.toml"),
         )
 
     def submit(self, **config):
         """Start a run, and return its id."""
-        lines = (
-            f"{key.replace('_', '-')} = {json.dumps(value)}\n" for key, value in config.items()
-        )
-        (self.folder / "run.toml").write_text("".join(lines))
+        (self.folder / "run.toml").write_text(as_toml(config))
         return self.flwr("run", str(APP), "link", "--run-config", "run.toml")["run-id"]
 
     def wait(self, run, timeout=3600):
@@ -163,6 +169,10 @@ class Federation:
         return self.processes[name]
 
 
+def as_toml(config):
+    return "".join(f"{key.replace('_', '-')} = {json.dumps(config[key])}\n" for key in config)
+
+
 def free_port():
     with socket.create_server((HOST, 0)) as server:
         return server.getsockname()[1]
@@ -211,18 +221,20 @@ def main(folder):
     shifts = {"north": 0.2, "south": 0.3, "west": 0.5}
     with Federation(folder) as federation:
         federation.start_link()
+        limits = federation.share_noise(shifts)
         for seed, (name, shift) in enumerate(shifts.items()):
             federation.add_site(name, *measurements(shift, seed))
-            federation.start_node(name)
+            federation.start_node(name, **limits[name])
         output = federation.folder / "model.fmlm"
-        print(f"Training for about two minutes. The logs are in {federation.folder}.", flush=True)
-        run = federation.submit(
-            sites=",".join(shifts), output=str(output), hidden_layer_sizes="8", max_iter=15
-        )
+        print(f"Training for about five minutes. The logs are in {federation.folder}.", flush=True)
+        run = federation.submit(sites=",".join(shifts), output=str(output), hidden_layer_sizes="8")
         print(federation.wait(run))
     model = fmlm.load(output)
-    for name, shift in shifts.items():
-        print(f"{name}: R² {model.score(*measurements(shift, 9), dataset=name):.3f} on new rows")
+    for seed, (name, shift) in enumerate(shifts.items()):
+        at_home, new = model.finish(*measurements(shift, seed), name), measurements(shift, 9)
+        print(
+            f"{name}: R² {model.score(*new, name):.3f} shared, {at_home.score(*new):.3f} finished"
+        )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import fmlm
-from fmlm.federated import Site
+from fmlm.federated import Limits, Site, public_key
 
 
 def rows(seed, count=300, outputs=1):
@@ -38,8 +38,18 @@ def assert_same(model, other, data):
         np.testing.assert_array_equal(model.predict(X, label), other.predict(X, label))
 
 
-def documented_fields():
-    page = (Path(__file__).parents[2] / "docs/federation.md").read_text()
+def private(data, folder=None, **limits):
+    """Sites with a budget. Given a folder for their keys, they share the noise."""
+    own = {label: {} for label in data}
+    if folder:
+        keys = {label: folder / f"{label}.key" for label in data}
+        peers = [public_key(path) for path in keys.values()]
+        own = {label: {"key": path, "peers": peers} for label, path in keys.items()}
+    return {label: Site(*data[label], limits=Limits(**own[label], **limits)) for label in data}
+
+
+def documented_fields(name="federation"):
+    page = (Path(__file__).parents[2] / f"docs/{name}.md").read_text()
     table = re.findall(r"^\| (\w+) (request|reply) \|(.*)\|$", page, re.MULTILINE)
     return {(task, way): set(re.findall(r"`(\w+)`", text)) for task, way, text in table}
 
@@ -48,7 +58,9 @@ class Wire:
     """An engine that keeps every message, and lets `tamper` change the replies."""
 
     def __init__(self, data, slow=False, tamper=lambda label, number, reply: reply):
-        self.sites = {label: Site(*part) for label, part in data.items()}
+        self.sites = {
+            label: part if isinstance(part, Site) else Site(*part) for label, part in data.items()
+        }
         self.labels, self.slow, self.tamper = list(data), slow, tamper
         self.exchanges, self.messages = 0, []
 

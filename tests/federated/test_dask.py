@@ -16,7 +16,7 @@ import pytest
 import fmlm
 from federated.cases import assert_same, in_process, regressor, rows, three_sites
 from fmlm import fedopt
-from fmlm.federated import SiteError
+from fmlm.federated import Limits, SiteError
 
 distributed = pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -289,3 +289,28 @@ def test_fedopt_trains_a_torch_model(client):
     local = fedopt.run(model, data, rounds=2, client_rate=1e-3)
     remote = fedopt.run(model, DaskClients(client, model, data), rounds=2, client_rate=1e-3)
     np.testing.assert_array_equal(remote.weights, local.weights)
+
+
+def test_a_budget_outlives_its_worker(client):
+    def kill(epoch):
+        if epoch.number == 5:
+            kill_a_worker(client)
+
+    sites = DaskSites(client, loaders(DATA), limits=Limits())
+    model = regressor(max_iter=25, callback=kill).fit_sites(sites)
+    assert model.privacy_["west"].epsilon == pytest.approx(8)
+    assert np.mean([model.score(*DATA[name], name) for name in DATA]) > 0.7
+    with pytest.raises(SiteError, match="epsilon=8 is spent"):
+        regressor().fit_sites(sites)
+
+
+def test_each_site_can_have_its_own_limits(client, tmp_path):
+    limits = {"west": Limits(epsilon=3, ledger=tmp_path / "west"), "north": Limits(), "south": None}
+    spent = regressor(max_iter=2).fit_sites(DaskSites(client, DATA, limits=limits)).privacy_
+    assert [spent[name].epsilon for name in DATA] == pytest.approx([3, 8, np.inf])
+    with pytest.raises(SiteError, match="epsilon=3 is spent"):
+        regressor().fit_sites(DaskSites(client, DATA, limits=limits))
+    with pytest.raises(ValueError, match="cannot share a key or a ledger"):
+        DaskSites(client, DATA, limits=limits["west"])
+    with pytest.raises(ValueError, match="the same labels"):
+        DaskSites(client, DATA, limits={"west": None})

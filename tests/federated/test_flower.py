@@ -1,4 +1,5 @@
 import runpy
+import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -26,13 +27,14 @@ DATA = three_sites()
 class Grid:
     """Calls the real ClientApp in this process, and hands back the replies in reverse order."""
 
-    def __init__(self, folder, data, **node_config):
+    def __init__(self, folder, data, trust=True, **node_config):
         self.names, self.configs = list(data), []
         for name, (X, y) in data.items():
             np.savez(folder / f"{name}.npz", X=X, y=y)
             loader = folder / f"{name}.py"
             loader.write_text(EXAMPLE["LOADER"].format(path=str(folder / f"{name}.npz")))
             self.configs.append({"loader": f"{loader}:load", **node_config})
+            self.configs[-1] |= {"trust-coordinator": True} if trust else {}
         self.replies, self.messages, self.run_config = {}, [], {}
         self.tamper = lambda name, request, reply: reply
 
@@ -100,7 +102,7 @@ def test_fedopt_ends_in_a_regressor_and_resumes(tmp_path):
 
 
 @pytest.mark.parametrize("method", ["joint", "average", "fedavg"])
-def test_a_node_refuses_by_default_and_only_its_owner_can_lower_the_limits(tmp_path, method):
+def test_a_trusting_node_still_refuses_and_only_its_owner_can_lower_the_limits(tmp_path, method):
     wide = {"hidden_layer_sizes": "70", "method": method, "max_iter": 1, "rounds": 1}
     with pytest.raises(RuntimeError, match=r"'north' refused: it has too few rows .* 351 weights"):
         serve(Grid(tmp_path, DATA), tmp_path, **wide)
@@ -122,6 +124,71 @@ def test_the_coordinator_cannot_choose_what_a_node_loads(tmp_path):
     grid.configs[0] = {}
     ((_, reply),) = sites.exchange({"west": {"task": "summary", **wishes}})
     assert "needs loader=" in reply.reason
+
+
+def test_a_node_is_private_by_default_and_its_runs_add_up(tmp_path):
+    grid = Grid(tmp_path, DATA, trust=False)
+    model = serve(grid, tmp_path, epsilon=5)
+    assert [spent.epsilon for spent in model.privacy_.values()] == pytest.approx([5] * 3)
+    assert all(set(reply) == {"total"} for _, reply in grid.messages[3:])
+    assert np.mean([model.score(*DATA[name], name) for name in DATA]) > 0.7
+
+    sent = len(grid.messages)
+    assert_same(serve(grid, tmp_path, epsilon=5), model, DATA)
+    assert len(grid.messages) == sent + 3  # the checkpoint had all but the greeting
+    (tmp_path / "model.fmlm.checkpoint").unlink()
+    assert 5 < serve(grid, tmp_path).privacy_["west"].epsilon < 6
+    (tmp_path / "model.fmlm.checkpoint").unlink()
+    with pytest.raises(SiteError, match=r"'north' refused: .* epsilon=8 is spent.* raise epsilon"):
+        serve(grid, tmp_path)
+    assert serve(Grid(tmp_path, DATA, trust=False, epsilon=12), tmp_path).privacy_
+
+
+@pytest.mark.parametrize("method", ["average", "fedavg"])
+def test_a_default_node_refuses_what_cannot_be_private(tmp_path, method):
+    with pytest.raises(SiteError, match="trust_coordinator"):
+        serve(Grid(tmp_path, DATA, trust=False), tmp_path, method=method)
+
+
+def test_a_private_node_keeps_the_faults_of_its_rows(tmp_path):
+    X, y = DATA["west"]
+    grid = Grid(tmp_path, DATA | {"west": (X, np.where(np.arange(300) == 217, np.nan, y))}, False)
+    with pytest.raises(SiteError, match="'west' refused: it cannot use its rows; its own log"):
+        serve(grid, tmp_path)
+    assert "217" not in str([reply.get("error") for _, reply in grid.messages])
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"trust_coordinator": True}, "with hyphens"),
+        ({"trust-coordinator": "false"}, "True or False"),
+        ({"ledger": "here"}, "absolute paths"),
+        ({"ledger": "/no/such/folder/ledger"}, "ledger cannot be opened"),
+        ({"peers": "00"}, "peers needs key"),
+    ],
+)
+def test_a_bad_node_configuration_is_named(tmp_path, config, message):
+    with pytest.raises(SiteError, match=message):
+        serve(Grid(tmp_path, DATA, trust=False, **config), tmp_path)
+
+
+def test_a_rejected_push_is_sent_again(tmp_path, monkeypatch):
+    grid, rejections = Grid(tmp_path, DATA), [[""], [""]]
+    push = grid.push_messages
+    monkeypatch.setattr(
+        grid, "push_messages", lambda m: rejections.pop() if rejections else push(m)
+    )
+    assert_same(regressor().fit_sites(FlowerSites(grid, list(DATA))), in_process(DATA), DATA)
+    rejections.extend([[""]] * 3)
+    with pytest.raises(SiteError, match="'west' could not be sent its request"):
+        regressor().fit_sites(FlowerSites(grid, ["west"]))
+
+
+def test_the_app_names_no_package_to_install():
+    assert not tomllib.loads((EXAMPLE["APP"] / "pyproject.toml").read_text())["project"][
+        "dependencies"
+    ]
 
 
 def test_an_error_reply_holds_no_values(tmp_path):
@@ -183,7 +250,7 @@ def test_a_real_federation_serves_only_registered_nodes(tmp_path):
         federation.start_link()
         for name, (X, y) in DATA.items():
             federation.add_site(name, X, y, register=name in data)
-            federation.start_node(name)
+            federation.start_node(name, trust_coordinator=True)
         config = {"sites": "north,south", "hidden_layer_sizes": "6", "max_iter": 2}
         log = federation.wait(federation.submit(output=str(output), **config), timeout=900)
         assert federation.processes["west"].wait(60) != 0

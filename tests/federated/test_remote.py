@@ -195,7 +195,7 @@ def test_a_site_imports_nothing_heavy():
 
 def test_a_mapping_of_tables_or_sites_is_a_federation_in_this_process():
     data = three_sites()
-    sites = data | {"west": Site(*data["west"], limits=Limits())}
+    sites = data | {"west": Site(*data["west"], limits=Limits(trust_coordinator=True))}
     assert_same(regressor().fit_sites(sites), in_process(data), data)
     with pytest.raises(SiteError, match="site 'west' refused: it has too few rows"):
         regressor(hidden_layer_sizes=(100,)).fit_sites(sites)

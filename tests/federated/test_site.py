@@ -9,6 +9,7 @@ from federated.cases import Wire, regressor, rows
 from fmlm.federated import Limits, Site
 from fmlm.federated.engine import Refusal
 
+TRUSTING = Limits(trust_coordinator=True)
 X, y = rows(0, 2000)
 
 
@@ -32,30 +33,35 @@ def with_column(apart, rest=0.0, value=1.0):
 def test_a_column_that_sets_few_rows_apart_is_refused(inputs):
     targets = y[: len(inputs)]
     with pytest.raises(Refusal, match="X's column 3 sets fewer than 10 rows apart"):
-        Site(inputs, targets, limits=Limits())
-    assert Site(inputs, targets, limits=Limits(rows_apart=0))({"task": "summary"})["rows"] > 0
+        Site(inputs, targets, limits=TRUSTING)
+    assert (
+        Site(inputs, targets, limits=Limits(rows_apart=0, trust_coordinator=True))(
+            {"task": "summary"}
+        )["rows"]
+        > 0
+    )
 
 
 @pytest.mark.parametrize("inputs", [with_column(0), with_column(10), np.exp(2 * with_column(0))])
 def test_constant_common_and_skewed_columns_pass(inputs):
     inputs = inputs[:, [0, 3]]
-    assert Site(inputs, y, limits=Limits())({"task": "summary"})["rows"] == len(X)
+    assert Site(inputs, y, limits=TRUSTING)({"task": "summary"})["rows"] == len(X)
 
 
 def test_targets_and_rows_of_no_weight_count_too():
     with pytest.raises(Refusal, match="y's column 0 sets fewer"):
-        Site(X, with_column(2)[:, 3], limits=Limits())
+        Site(X, with_column(2)[:, 3], limits=TRUSTING)
     weights = np.arange(len(X)) > 105
     with pytest.raises(Refusal, match="column 3 sets fewer"):
-        Site(with_column(10), y, weights, limits=Limits())
+        Site(with_column(10), y, weights, limits=TRUSTING)
     with pytest.raises(Refusal, match="fewer than 10 rows"):
-        Site(X[:1], y[:1], limits=Limits())
+        Site(X[:1], y[:1], limits=TRUSTING)
 
 
 @pytest.mark.parametrize("method", ["joint", "average"])
 def test_a_network_with_more_weights_than_rows_is_refused(method):
     wire = Wire({"a": (X[:31], y[:31])})
-    wire.sites["a"] = Site(X[:31], y[:31], limits=Limits())
+    wire.sites["a"] = Site(X[:31], y[:31], limits=TRUSTING)
     assert regressor(method=method).fit_sites(wire).n_iter_ > 0  # 31 weights
     with pytest.raises(Refusal, match="too few rows for a network of 36 weights"):
         regressor(method=method, hidden_layer_sizes=7).fit_sites(wire)

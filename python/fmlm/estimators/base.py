@@ -1,8 +1,9 @@
 """What the three estimators share."""
 
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,10 @@ def validation_rows(validation: Any, *optional: str) -> Iterator[list[Any]]:
         yield [*together(*validation), *[None] * (most - len(validation))]
     except ValueError as error:
         raise ValueError(f"In validation: {error}") from error
+
+
+def _without_snapshot(watcher: Callable[[Epoch], object], epoch: Epoch, _: Snapshot) -> object:
+    return watcher(epoch)
 
 
 # As dataclasses, the estimators get the constructors that scikit-learn requires, which only store.
@@ -248,12 +253,9 @@ class LMEstimator(BaseEstimator):
         if self.early_stopping and not held_out:
             sites, held_out = hold_out(sites, self.validation_fraction, rng)
         task, start = setup(list(sites.labels), sites.summarize(), rng)
-        with Interrupts() as interrupts, ExitStack() as stack:
+        with Interrupts() as interrupts, self._watchers(task.options.max_iter) as users:
             watchers = [] if watcher is None else [watcher]
-            if (callback := self.callback) is not None:
-                watchers.append(lambda epoch, _: callback(epoch))
-            if self.verbose:
-                watchers.append(stack.enter_context(progress_bar(task.options.max_iter)))
+            watchers += [partial(_without_snapshot, user) for user in users]
             fitted = fit(
                 sites,
                 task,
@@ -269,6 +271,12 @@ class LMEstimator(BaseEstimator):
         if fitted.result.reason == "interrupted":
             raise KeyboardInterrupt(fitted.result.message)
         warn_if_unfinished(type(self).__name__, task, fitted)
+
+    @contextmanager
+    def _watchers(self, steps: int) -> Iterator[list[Callable[[Epoch], object]]]:
+        """The user's callback and the progress bar."""
+        with progress_bar(steps) if self.verbose else nullcontext() as bar:
+            yield [watcher for watcher in (self.callback, bar) if watcher is not None]
 
     def _generator(self) -> np.random.Generator:
         seed = self.random_state

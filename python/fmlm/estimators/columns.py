@@ -21,6 +21,13 @@ class Columns:
     def of(table: Any, count: int, labels_at: int | None = None) -> "Columns":
         return Columns(count, text_names(table), has_text_names(table), labels_at)
 
+    def without_labels(self) -> "Columns":
+        if (at := self.labels_at) is None:
+            return self
+        return Columns(
+            self.count - 1, self.names and self.names[:at] + self.names[at + 1 :], self.textual
+        )
+
     def align(self, table: Any, name: str) -> Any:
         """Put a frame's columns in the order of the fit. An array is taken as it is."""
         if self.names is None or (names := text_names(table)) is None or names == self.names:

@@ -13,8 +13,9 @@ from fmlm._dask import is_partitioned, together
 from fmlm._lazy import public
 from fmlm._tables import read_matrix
 from fmlm._threads import thread_count
-from fmlm.estimators.base import Known, Setup, validation_rows
+from fmlm.estimators.base import Known, validation_rows
 from fmlm.estimators.columns import Columns
+from fmlm.estimators.finishing import finished
 from fmlm.estimators.labels import (
     Groups,
     canonical,
@@ -25,12 +26,13 @@ from fmlm.estimators.labels import (
     take_column,
 )
 from fmlm.estimators.learned import Learned
-from fmlm.estimators.single import Regression, drop_single_output
-from fmlm.network import Array
+from fmlm.estimators.single import LMRegressor, Regression, drop_single_output
+from fmlm.network import Array, Network
 from fmlm.sharing import PartialPooling, RandomMasks
 from fmlm.training.adding import added
 from fmlm.training.datasets import Dataset, LocalSites
 from fmlm.training.fit import Fit
+from fmlm.training.progress import Spending
 
 
 @public
@@ -61,6 +63,9 @@ class MultiDatasetRegressor(Regression):
     similarity_ : dict
         Under partial pooling, for each dataset, the share of the variance explained in it that the
         shared network explains alone: 1 if it is like the others, 0 if it is not at all.
+    privacy_ : dict or None
+        After the private step, what it cost each site: ``epsilon``, ``delta`` and the number of
+        ``sharing_sites``. ``None`` after a fit to exact sums.
     coefs_, intercepts_ : dict
         Each dataset's network, as in `LMRegressor`.
     masks_ : dict
@@ -104,6 +109,13 @@ class MultiDatasetRegressor(Regression):
         )
 
     @property
+    def privacy_(self) -> dict[Hashable, Spending] | None:
+        first = self._state.fits[0]
+        return (
+            None if first.privacy is None else dict(zip(first.labels, first.privacy, strict=True))
+        )
+
+    @property
     def coefs_(self) -> dict[Hashable, list[Array]]:
         return self._by_label(lambda fit, d: [layer[:-1] for layer in fit.networks[d].layers()])
 
@@ -134,25 +146,32 @@ class MultiDatasetRegressor(Regression):
         sites = LocalSites(list(datasets), list(datasets.values()), self._inquiry())
         self._train(
             sites,
-            self._sharing_setup(),
+            self._setup(sharing=self._sharing),
             lambda fit: Learned([fit], *columns),
             method=self.method,
             held_out=self._held_out(validation, sites, columns),
         )
         return self
 
-    def fit_sites(self, sites: Any, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+    def fit_sites(
+        self,
+        sites: Any,
+        checkpoint: str | os.PathLike[str] | None = None,
+        *,
+        epsilon: float | None = None,
+    ) -> Self:
         """Fit to datasets whose rows stay where they are, such as `fmlm.federated.DaskSites`.
 
         A dict of ``(X, y)`` or of `fmlm.federated.Site` by label runs the same exchanges in this
-        process.
+        process. If any site keeps its rows private, the fit takes the private step. It spends all
+        that is left of each site's budget, or at most ``epsilon``.
 
         ``checkpoint`` names a file that is written after every step. If it exists, the fit goes on
         from it and ends in the same model as an unbroken one.
         """
         from fmlm.estimators.remote import fit_sites
 
-        fit_sites(self, sites, self._sharing_setup(), self.method, checkpoint)
+        fit_sites(self, sites, self._sharing, self.method, checkpoint, epsilon)
         return self
 
     def add_dataset(
@@ -165,17 +184,54 @@ class MultiDatasetRegressor(Regression):
         """
         self._require_targets(y)
         new_units = _checks.count("new_units", new_units)
-        state = self._state
-        datasets, _ = self._read_datasets(
-            X, y, dataset, sample_weight, (state.inputs, state.targets)
-        )
-        if len(datasets) > 1:
-            raise ValueError(
-                f"add_dataset takes one dataset at a time, got {_listed(list(datasets))}"
-            )
-        ((label, rows),) = datasets.items()
+        label, rows = self._read_one("add_dataset", X, y, dataset, sample_weight)
         if label in self._places:
             raise ValueError(f"the model already has a dataset {label!r}")
+        return self._add(self._state, label, rows, new_units)
+
+    def finish(self, X: Any, y: Any, dataset: Any = None, sample_weight: Any = None) -> LMRegressor:
+        """A site's best model, from this one and the site's own rows. This one does not change.
+
+        It mixes three networks by their errors on held-out rows: this model's, the same adapted to
+        the rows, and a fit to the rows alone. It depends on them exactly, so keep it at the site.
+        """
+        self._require_targets(y)
+        label, rows = self._read_one("finish", X, y, dataset, sample_weight)
+        state, (fit, number) = self._state, self._place(label)
+        hidden, activations = state.fits[0].architecture.widths[1:-1], fit.architecture.activations
+        activation = (*activations, self.activation)[0]
+        settings = {
+            name: getattr(self, name) for name in ("loss", "alpha", "random_state", "n_jobs")
+        }
+
+        def alone(part: Dataset) -> Network:
+            model = LMRegressor(hidden, activation, **settings)
+            sites = LocalSites([0], [part], model._inquiry())
+            model._train(sites, model._setup(), lambda own: replace(state, fits=[own]))
+            return model._network
+
+        def adapted(part: Dataset) -> Network:
+            model = MultiDatasetRegressor(hidden, activation, **settings)
+            return model._add(state, label, part, (0, *hidden)[-1])._state.fits[-1].networks[0]
+
+        network = finished(
+            [alone, adapted, lambda _: fit.networks[number]], rows, self._generator()
+        )
+        model = LMRegressor(network.architecture.widths[1:-1], activation, **settings)
+        mix = Fit.of(network, fit.loss, "given", "The weights are a mix of fitted networks.")
+        model._learned = Learned([mix], state.inputs.without_labels(), state.targets)
+        return model
+
+    def _read_one(
+        self, method: str, X: Any, y: Any, dataset: Any, sample_weight: Any
+    ) -> tuple[Hashable, Dataset]:
+        known = self._state.inputs, self._state.targets
+        datasets, _ = self._read_datasets(X, y, dataset, sample_weight, known)
+        if len(datasets) > 1:
+            raise ValueError(f"{method} takes one dataset at a time, got {_listed(list(datasets))}")
+        return next(iter(datasets.items()))
+
+    def _add(self, state: Learned, label: Hashable, rows: Dataset, new_units: int) -> Self:
         self._train(
             LocalSites([label], [rows], replace(self._inquiry(), loss=state.fits[0].loss)),
             lambda _, summaries, rng: added(
@@ -221,11 +277,11 @@ class MultiDatasetRegressor(Regression):
     def _by_label(self, value: Callable[[Fit, int], Any]) -> dict[Hashable, Any]:
         return {label: value(*place) for label, place in self._places.items()}
 
-    def _sharing_setup(self) -> Setup:
-        sharing = PartialPooling() if self.sharing is None else self.sharing
-        if isinstance(sharing, Mapping):
-            sharing = {canonical(label): masks for label, masks in sharing.items()}
-        return self._setup(sharing=sharing)
+    @property
+    def _sharing(self) -> Any:
+        if isinstance(self.sharing, Mapping):
+            return {canonical(label): masks for label, masks in self.sharing.items()}
+        return PartialPooling() if self.sharing is None else self.sharing
 
     def _read_datasets(
         self, X: Any, y: Any, dataset: Any, sample_weight: Any, known: Known

@@ -82,6 +82,10 @@ class DaskEngine:
         """The function that a worker applies to a site's rows to get the site."""
         raise NotImplementedError
 
+    def _arguments(self, label: Hashable) -> tuple[Any, ...]:
+        """Those of the maker that follow the rows."""
+        return ()
+
     def _caller(self, sites: int) -> Callable[[Any, Message], Message]:
         """The function with which a worker has one of so many sites answer."""
         return operator.call
@@ -117,8 +121,10 @@ class DaskEngine:
         workers = [name for _, name in threads] or [None]
         first = len(self._sites) % len(workers)
         for label, worker in zip(labels, cycle(workers[first:] + workers[:first])):
+            # Inside a partial, Dask leaves the arguments as they are.
+            make = partial(_made, self._arguments(label))
             self._sites[label] = self._client.submit(
-                operator.call, self._make_site, self._rows(label, worker), pure=False
+                make, self._make_site, self._rows(label, worker), pure=False
             )
 
     @cached_property
@@ -175,6 +181,10 @@ class DaskEngine:
             if monotonic() - staffed >= _EMPTY_PATIENCE:
                 return Failure("was lost: the cluster has no workers", lost=True)
         return Failure(f"did not answer within {self._timeout:g} s", lost=True)
+
+
+def _made(arguments: tuple[Any, ...], maker: Callable[..., Any], rows: Any) -> Any:
+    return maker(rows, *arguments)
 
 
 def _parts(source: Any) -> Sequence[Any]:

@@ -1,38 +1,88 @@
-"""When a site's sums would say too much about single rows."""
+"""What a site's owner lets leave it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
 from fmlm import _checks
 from fmlm._frames import Names, column_title
 from fmlm.federated.engine import Refusal
+from fmlm.federated.privacy.guard import Guard
 from fmlm.network import Array
 from fmlm.training.datasets import Dataset
 
 # Rows are set apart if all the others together hold less than this share of a column's spread.
 _NEGLIGIBLE = 1e-6
 
+EPSILON = _checks.numbers(lambda v: 1e-3 <= v <= 1e6, "a number from 0.001 to a million")
+_DELTA = _checks.numbers(lambda v: 1e-30 <= v < 1, "a number from 1e-30 to below 1")
+_PATH = _checks.none | _checks.instance(str | os.PathLike, "a path")
+_KEYS = _checks.none | _checks.Rule(
+    lambda v: isinstance(v, list | tuple | set) and all(isinstance(key, str) for key in v),
+    "a list of public keys",
+)
+
 
 @dataclass(frozen=True)
 class Limits:
-    """What a site requires of its own rows before it answers. Zero turns a limit off.
+    """What a site's owner lets leave it: by default, only sums that protect each row.
 
     Parameters
     ----------
     rows_per_weight : float
-        The fewest rows for each weight of the network.
+        With ``trust_coordinator``, the fewest rows for each weight of the network, or 0.
     rows_apart : int
-        The fewest rows that a column may set apart from all the rest, and the fewest rows in all.
+        With ``trust_coordinator``, the fewest rows that a column may set apart from all the rest,
+        and the fewest rows in all, or 0.
+    epsilon, delta : float
+        The budget of differential privacy for each row, over all runs in the ledger.
+    peers : list of str, optional
+        The `public_key` of each site with which this one shares the noise, by a secure sum. All of
+        them must list the same sites. A site's own key may be in the list.
+    key : path, optional
+        The file with this site's private key, which ``peers`` needs.
+    ledger : path, optional
+        The file that records what was released. Without one, the record ends with the `Site`.
+    trust_coordinator : bool
+        Send exact sums, from which the coordinator can work out the rows.
+
+    Examples
+    --------
+    >>> from fmlm.federated import Limits, Site
+    >>> Site([[1], [2]], [3, 4], limits=Limits(epsilon=2))({"task": "summary"})["epsilon"]
+    2.0
     """
 
     rows_per_weight: float = 1.0
     rows_apart: int = 10
+    _: KW_ONLY
+    epsilon: float = 8.0
+    delta: float = 1e-5
+    peers: Sequence[str] | None = None
+    key: str | os.PathLike[str] | None = None
+    ledger: str | os.PathLike[str] | None = None
+    trust_coordinator: bool = False
 
     def __post_init__(self) -> None:
         _checks.amount("rows_per_weight", self.rows_per_weight)
         _checks.count("rows_apart", self.rows_apart)
+        EPSILON("epsilon", self.epsilon)
+        _DELTA("delta", self.delta)
+        _KEYS("peers", self.peers)
+        _PATH("key", self.key)
+        _PATH("ledger", self.ledger)
+        _checks.flag("trust_coordinator", self.trust_coordinator)
+        if self.peers and self.key is None:
+            raise ValueError("peers needs key, the path of this site's own private key")
+        if self.peers and self.trust_coordinator:
+            raise ValueError("a site with trust_coordinator adds no noise, so it can have no peers")
+
+    def guard(self) -> Guard | None:
+        if self.trust_coordinator:
+            return None
+        return Guard(float(self.epsilon), float(self.delta), self.ledger, self.key, self.peers)
 
     def check_columns(self, dataset: Dataset, names: Mapping[str, Names]) -> None:
         if len(dataset) < self.rows_apart:

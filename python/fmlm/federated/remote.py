@@ -1,28 +1,45 @@
 """The `Sites` of a fit whose rows are behind an engine."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from fmlm import _core
-from fmlm._frames import Names, column_order
+from fmlm._frames import Names
+from fmlm.federated.alignment import Alignment
 from fmlm.federated.engine import Engine, Message
 from fmlm.federated.exchanges import Exchanges
 from fmlm.federated.parts import survey
-from fmlm.federated.replies import Introduction, Reply, SiteError
-from fmlm.network import Array, Moments
+from fmlm.federated.replies import Reply, SiteError, ask
+from fmlm.federated.site import needs_trust
 from fmlm.training.sites import LocalRequest, LocalSteps
 from fmlm.training.summary import Inquiry, Summary
 from fmlm.training.task import Task
 
+Datasets = Mapping[Hashable, Sequence[Hashable]]
+
+
+def greet(engine: Engine, datasets: Datasets, inquiry: Inquiry) -> dict[Hashable, Reply]:
+    """The first exchange, in which the sites introduce themselves."""
+    greeting = {"task": "summary", "loss": inquiry.loss.name, "tames": inquiry.tames}
+    everyone = {
+        site: greeting | {"observations": inquiry.observations and len(sites) == 1}
+        for sites in datasets.values()
+        for site in sites
+    }
+    return {reply.site: reply for reply in ask(engine, everyone)}
+
+
+def require_trust(greetings: Mapping[Hashable, Reply], what: str) -> None:
+    for site, reply in greetings.items():
+        if reply.terms():
+            raise SiteError.of(site, f"refused: {needs_trust(what)}")
+
 
 class RemoteSites:
-    """Datasets that are each made of one site's rows or of several sites'.
-
-    Making one costs an exchange, in which the sites introduce themselves.
+    """Datasets that are each made of one site's rows or of several sites', all sent exactly.
 
     Parameters
     ----------
@@ -30,9 +47,10 @@ class RemoteSites:
         Its sites are `Site` objects.
     datasets : mapping
         The sites of each dataset. Their sums are added in this order.
-    inquiry : Inquiry
+    inquiry, greetings
+        What `greet` took and gave.
     names : pair of lists of str
-        The order of the columns of ``X`` and ``y``; by default, that of the first data frames.
+        As in `Alignment`.
     speculate : bool
         Fetch the curvature with every trial, and several trials at once, to save exchanges.
     """
@@ -40,34 +58,24 @@ class RemoteSites:
     def __init__(
         self,
         engine: Engine,
-        datasets: Mapping[Hashable, Sequence[Hashable]],
+        datasets: Datasets,
         inquiry: Inquiry,
+        greetings: Mapping[Hashable, Reply],
         names: tuple[Names, Names] = (None, None),
         speculate: bool = False,
     ) -> None:
-        self.engine, self.labels, self._speculate = engine, list(datasets), speculate
+        self.ask, self.labels, self._speculate = partial(ask, engine), list(datasets), speculate
         self._inquiry = inquiry
-        greeting = {"task": "summary", "loss": inquiry.loss.name, "tames": inquiry.tames}
-        everyone = {
-            site: greeting | {"observations": inquiry.observations and len(sites) == 1}
-            for sites in datasets.values()
-            for site in sites
-        }
         self._alone = [len(sites) == 1 for sites in datasets.values()]
-        replies = {reply.site: reply.introduction() for reply in self.ask(everyone)}
-        self._met = met = {site: each for site, each in replies.items() if each}
-        self._members = [[site for site in sites if site in met] for sites in datasets.values()]
+        self._met = {site: found for site, reply in greetings.items() if (found := reply.summary())}
+        self._members = [[s for s in sites if s in self._met] for sites in datasets.values()]
         for sites, members in zip(datasets.values(), self._members, strict=True):
             if not members:
                 others = ", nor has any other" if len(sites) > 1 else ""
                 raise SiteError.of(sites[0], f"has no rows of positive weight{others}")
-        self.input_names = names[0] or _first(each.input_names for each in met.values())
-        self.target_names = names[1] or _first(each.target_names for each in met.values())
-        self.text_names = any(each.text_names for each in met.values())
-        self.checksums = [[met[site].checksum for site in sites] for sites in self._members]
-        model = next(iter(met.values())).summary
-        self.widths = len(model.inputs.mean), len(model.targets.mean)  # of X and of y
-        self._orders = {site: self._align(site, each, model) for site, each in met.items()}
+        self._checksums = {site: greetings[site].checksum() for site in self._met}
+        self.checksums = [[self._checksums[site] for site in sites] for sites in self._members]
+        self.alignment = Alignment({site: greetings[site].header() for site in self._met}, names)
 
     def summarize(self) -> list[Summary]:
         summaries = []
@@ -118,46 +126,20 @@ class RemoteSites:
             for sites, inputs, targets in zip(self._members, task.inputs, task.targets, strict=True)
         ]
 
-    def ask(self, requests: Mapping[Any, Message]) -> Iterator[Reply]:
-        """One exchange."""
-        with closing(self.engine.exchange(requests)) as replies:
-            for site, message in replies:
-                yield Reply(site, message)
-
     def _openings(self, sites: Sequence[Hashable]) -> dict[Hashable, Message]:
         """The fields with which each site finds the rows that it introduced."""
         return {
             site: {
                 "loss": self._inquiry.loss.name,
                 "tames": self._inquiry.tames,
-                "checksum": self._met[site].checksum,
-                "input_order": self._orders[site][0],
-                "target_order": self._orders[site][1],
+                "checksum": self._checksums[site],
+                **self.alignment.orders[site],
             }
             for site in sites
         }
 
-    def _align(self, site: Hashable, met: Introduction, model: Summary) -> tuple[Array, Array]:
-        """Where a site has each column of the fit. An array's are taken as they are."""
-
-        def order(title: str, own: Names, names: Names, has: Moments, first: Moments) -> Array:
-            if own is not None and names is not None:
-                try:
-                    return np.array(column_order(own, names, title))
-                except ValueError as error:
-                    raise SiteError.of(site, f"has other columns: {error}") from None
-            count = len(names or first.mean)
-            if len(has.mean) != count:
-                raise SiteError.of(site, f"has {len(has.mean)} columns in {title}, not {count}")
-            return np.arange(count)
-
-        return (
-            order("X", met.input_names, self.input_names, met.summary.inputs, model.inputs),
-            order("y", met.target_names, self.target_names, met.summary.targets, model.targets),
-        )
-
     def _summary(self, site: Hashable) -> Summary:
-        summary, (inputs, targets) = self._met[site].summary, self._orders[site]
+        summary, (inputs, targets) = self._met[site], self.alignment.orders[site].values()
         return replace(
             summary,
             inputs=summary.inputs.take(inputs),
@@ -168,7 +150,3 @@ class RemoteSites:
                 summary.observations, scatter=summary.observations.scatter[targets]
             ),
         )
-
-
-def _first(names: Iterator[Names]) -> Names:
-    return next(filter(None, names), None)

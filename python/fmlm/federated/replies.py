@@ -1,7 +1,8 @@
 """What the coordinator requires of a reply before it uses any of it."""
 
 import json
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -9,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from fmlm._frames import Names
-from fmlm.federated.engine import Failure, Message
+from fmlm.federated.engine import Engine, Failure, Message
 from fmlm.federated.site import LOSS_SUMS
 from fmlm.network import Array, Moments
 from fmlm.training.observations import Observations
 from fmlm.training.sites import LocalSteps
 from fmlm.training.summary import Summary
+
+_MOST_COLUMNS = 2**24
 
 
 class SiteError(RuntimeError):
@@ -33,14 +36,27 @@ class SiteError(RuntimeError):
 
 
 @dataclass(frozen=True)
-class Introduction:
-    """A site's first reply, with its columns in its own order."""
+class Header:
+    """A site's columns, in its own order."""
 
-    summary: Summary
-    checksum: int
+    inputs: int
+    targets: int
     input_names: Names
     target_names: Names
     text_names: bool
+    weighted: bool
+
+
+@dataclass(frozen=True)
+class Terms:
+    """On which a site that keeps its rows private takes part."""
+
+    epsilon: float
+    delta: float
+    budget: float  # both as costs: see privacy/accounting.py
+    spent: float
+    key: str
+    group: tuple[str, ...]  # the keys of all who share its noise, in order
 
 
 class Reply:
@@ -53,27 +69,50 @@ class Reply:
             raise SiteError.of(site, f"sent a {type(message).__name__} as its reply")
         self.site, self._message = site, message
 
-    def introduction(self) -> Introduction | None:
-        """None for a site without rows."""
-        rows = int(self._scalar("rows", Integral))
-        if not rows:
-            return None
-        inputs, targets = self._moments("input"), self._moments("target")
-        return Introduction(
-            Summary(
-                rows,
-                self._share("wholeness"),
-                inputs,
-                self._moments("bulk", inputs.mean.shape),
-                self._array("reach", inputs.mean.shape, least=0),
-                targets,
-                self._observations(targets.mean.shape),
-            ),
-            int(self._scalar("checksum", Integral)),
-            self._names("input_names", len(inputs.mean)),
-            self._names("target_names", len(targets.mean)),
+    def header(self) -> Header:
+        inputs, targets = self._width("inputs"), self._width("targets")
+        return Header(
+            inputs,
+            targets,
+            self._names("input_names", inputs),
+            self._names("target_names", targets),
             self._flag("text_names"),
+            self._flag("weighted"),
         )
+
+    def terms(self) -> Terms | None:
+        """None for a site that sends exact sums."""
+        if "epsilon" not in self._message:
+            return None
+        return Terms(
+            self._positive("epsilon"),
+            min(self._positive("delta"), 1.0),
+            self._positive("budget"),
+            float(self._scalar("spent", Real)),
+            str(self._message.get("key")),
+            tuple(str(self._message.get("group", "")).split()),
+        )
+
+    def summary(self) -> Summary | None:
+        """None for a site without rows."""
+        if not (rows := int(self._scalar("rows", Integral))):
+            return None
+        inputs, targets = (self._width("inputs"),), (self._width("targets"),)
+        return Summary(
+            rows,
+            self._share("wholeness"),
+            self._moments("input", inputs),
+            self._moments("bulk", inputs),
+            self._array("reach", inputs, least=0),
+            self._moments("target", targets),
+            self._observations(targets),
+        )
+
+    def checksum(self) -> int:
+        return int(self._scalar("checksum", Integral))
+
+    def total(self, size: int) -> Array:
+        return self._array("total", (size,), dtype=np.uint64)
 
     def sums(self, request: Message) -> list[Array]:
         """The losses, gradients and curvatures. What overflowed is NaN, which rejects a step."""
@@ -117,8 +156,12 @@ class Reply:
         """That of a vector whose length the site decides."""
         return (max(np.size(self._message.get(name, 0)), 1),)
 
-    def _moments(self, table: str, shape: tuple[int, ...] | None = None) -> Moments:
-        shape = shape or self._shape(f"{table}_mean")
+    def _width(self, name: str) -> int:
+        if not 0 < (width := int(self._scalar(name, Integral))) <= _MOST_COLUMNS:
+            raise SiteError.of(self.site, f"sent {width} as its number of {name}")
+        return width
+
+    def _moments(self, table: str, shape: tuple[int, ...]) -> Moments:
         weight = self._positive("weight")
         mean = self._array(f"{table}_mean", shape)
         return Moments(weight, mean, self._array(f"{table}_squares", shape, least=0))
@@ -164,3 +207,10 @@ class Reply:
         if names is None or (isinstance(names, list) and list(map(type, names)) == [str] * count):
             return names
         raise SiteError.of(self.site, f"sent {name} that do not fit its {count} columns")
+
+
+def ask(engine: Engine, requests: Mapping[Any, Message]) -> Iterator[Reply]:
+    """One exchange."""
+    with closing(engine.exchange(requests)) as replies:
+        for site, message in replies:
+            yield Reply(site, message)

@@ -3,7 +3,8 @@
 import json
 import zlib
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from logging import getLogger
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,9 @@ from fmlm._tables import TableError, read_matrix, read_weights, require_rows
 from fmlm._threads import thread_count
 from fmlm.federated.engine import Message, Refusal
 from fmlm.federated.limits import Limits
+from fmlm.federated.privacy.guard import encode
+from fmlm.federated.privacy.queries import QUERIES, add_up
+from fmlm.federated.privacy.whitening import architecture_of
 from fmlm.network import LOSSES, Architecture, Array, Scaling
 from fmlm.sharing import Links
 from fmlm.training.datasets import Dataset, solve_locally
@@ -25,6 +29,14 @@ LOSS_SUMS = 5  # for each output, as in cpp/network/loss.hpp
 _OBSERVATIONS = ("point_weights", "point_counts", "scatter", "repeats", "neighbour_error", "signal")
 
 
+class FaultyRows(Refusal):
+    """Its message may name a row."""
+
+
+def needs_trust(what: str) -> str:
+    return f"{what} cannot be private. The site's owner can allow it with trust_coordinator"
+
+
 class Site:
     """One holder of rows, as an engine calls it: ``reply = site(request)``.
 
@@ -33,7 +45,8 @@ class Site:
     X, y : array-like or data frame
     sample_weight : array-like, optional
     limits : Limits, optional
-        Where the rows belong to another organisation than the coordinator's.
+        Where the rows belong to another organisation than the coordinator's. Without, the site
+        sends exact sums.
     """
 
     def __init__(
@@ -47,13 +60,14 @@ class Site:
             require_rows(targets, "y", len(inputs))
             weights = read_weights(sample_weight, len(inputs))
         except TableError as error:
-            raise Refusal(str(error)) from None
+            raise FaultyRows(str(error)) from None
         self._tables = [inputs, targets] if weights is None else [inputs, targets, weights]
-        self.checksum = _checksum(self._tables)
         self._names, self._text_names = {"X": text_names(X), "y": text_names(y)}, has_text_names(X)
         self._dataset = Dataset.weighted(inputs, targets, weights)
-        self._limits = limits or Limits(0, 0)
-        self._limits.check_columns(self._dataset, self._names)
+        self._limits = limits or Limits(0, 0, trust_coordinator=True)
+        self._guard = self._limits.guard()
+        if not self._guard:  # a refusal is an exact fact about the rows
+            self._limits.check_columns(self._dataset, self._names)
         self._reordered: dict[bytes, Dataset] = {}
 
     @classmethod
@@ -63,9 +77,23 @@ class Site:
             raise Refusal(
                 f"its rows must be (X, y) or (X, y, sample_weight), got a {type(rows).__name__}"
             )
-        return cls(*rows, limits=limits)
+        try:
+            return cls(*rows, limits=limits)
+        except FaultyRows as fault:
+            if limits is None or limits.trust_coordinator:
+                raise
+            getLogger("fmlm").error("The site cannot use its rows: %s", fault)
+        raise Refusal("it cannot use its rows; its own log has the details")
+
+    @cached_property
+    def checksum(self) -> int:
+        return _checksum(self._tables)
 
     def __call__(self, request: Message, n_jobs: int | None = 1) -> Message:
+        if request["task"] in QUERIES:
+            return {"total": self._total(request, thread_count(n_jobs))}
+        if request["task"] == "summary" and self._guard:
+            return {**self._columns(), **self._guard.terms()}
         if request["task"] == "summary":
             return self._summary(
                 Inquiry(
@@ -90,9 +118,7 @@ class Site:
     def admit(self, request: Message) -> tuple[Architecture, Dataset, Scaling, Scaling]:
         """A request's network, the rows in its order of columns, and their scalings."""
         dataset = self.rows_for(request)
-        architecture = Architecture(
-            tuple(request["widths"].tolist()), tuple(request["activations"].split())
-        )
+        architecture = architecture_of(request)
         self._limits.check_network(len(self._dataset), architecture.size)
         return (
             architecture,
@@ -102,16 +128,40 @@ class Site:
         )
 
     def rows_for(self, request: Message) -> Dataset:
-        """The rows in a request's order of columns."""
+        """The rows in a request's order of columns, for an exact reply."""
+        if self._guard:
+            raise Refusal(needs_trust(f"the task {request['task']!r}"))
         if request["checksum"] != self.checksum:
             raise Refusal("its rows have changed since the fit began")
+        return self._in_order(request, request["tames"])
+
+    def _in_order(self, request: Message, tames: bool) -> Dataset:
         inputs, targets = request["input_order"], request["target_order"]
-        key = inputs.tobytes() + targets.tobytes() + bytes([request["tames"]])
+        key = inputs.tobytes() + targets.tobytes() + bytes([tames])
         if (dataset := self._reordered.get(key)) is None:
-            own = self._tamed if request["tames"] else self._dataset
-            dataset = replace(own, X=_columns(own.X, inputs, "X"), y=_columns(own.y, targets, "y"))
+            own = self._tamed if tames else self._dataset
+            dataset = replace(own, X=_ordered(own.X, inputs, "X"), y=_ordered(own.y, targets, "y"))
             self._reordered = {key: dataset}
         return dataset
+
+    def _total(self, request: Message, threads: int) -> Array:
+        """A sum of the private step. A site that trusts the coordinator adds no noise to it."""
+        exact = partial(add_up, self._in_order(request, False), request, threads)
+        if self._guard:
+            return self._guard.release(request, exact)
+        if "widths" in request:
+            self._limits.check_network(len(self._dataset), architecture_of(request).size)
+        return encode(exact())
+
+    def _columns(self) -> Message:
+        return {
+            "inputs": self._dataset.X.shape[1],
+            "targets": self._dataset.y.shape[1],
+            "weighted": len(self._tables) == 3,
+            "text_names": self._text_names,
+            "input_names": json.dumps(self._names["X"]),
+            "target_names": json.dumps(self._names["y"]),
+        }
 
     @cached_property
     def _tamed(self) -> Dataset:
@@ -122,19 +172,17 @@ class Site:
             return {"rows": 0}
         summary = (self._tamed if inquiry.tames else self._dataset).summarize(inquiry)
         return {
+            **self._columns(),
             "rows": summary.rows,
             "checksum": self.checksum,
             "weight": summary.inputs.weight,
             "wholeness": summary.wholeness,
             **{name: getattr(summary.observations, name) for name in _OBSERVATIONS},
-            "text_names": self._text_names,
-            "input_names": json.dumps(self._names["X"]),
             "input_mean": summary.inputs.mean,
             "input_squares": summary.inputs.squares,
             "bulk_mean": summary.bulk.mean,
             "bulk_squares": summary.bulk.squares,
             "reach": summary.reach,
-            "target_names": json.dumps(self._names["y"]),
             "target_mean": summary.targets.mean,
             "target_squares": summary.targets.squares,
         }
@@ -150,7 +198,7 @@ def _checksum(tables: list[Array]) -> int:
     return running
 
 
-def _columns(table: Array, order: Array, title: str) -> Array:
+def _ordered(table: Array, order: Array, title: str) -> Array:
     own = np.arange(table.shape[1])
     if not np.array_equal(np.sort(order), own):
         raise Refusal(f"the request does not take each of {title}'s columns once")

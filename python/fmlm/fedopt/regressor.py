@@ -71,9 +71,9 @@ def fit_regressor(
     with engine_for(sites, TrainingSite, options.get("n_jobs")) as engine:
         if not engine.labels:
             raise ValueError("there are no sites")
-        met = introduce(model, engine, {0: sorted(engine.labels, key=str)})
+        met = introduce(model, engine, {0: sorted(engine.labels, key=str)}, "FedOpt")
         task, _ = model._setup()(met.labels, met.summarize(), model._generator())
-        context = {"the sites' checksums": met.checksums, "the columns": met.input_names}
+        context = {"the sites' checksums": met.checksums, "the columns": met.alignment.input_names}
         options["context"] = {**context, **(options.get("context") or {})}
         options.setdefault("client_rate", min(0.1, 1 / max(task.architecture.widths[:-1])))
         result = run(
@@ -88,6 +88,6 @@ def fit_regressor(
     )
     message = f"Ran {len(result.history)} rounds of FedOpt."
     model._learned = Learned(
-        [Fit.of(network, task.loss, "max_iter", message)], *columns_at(model, met)
+        [Fit.of(network, task.loss, "max_iter", message)], *columns_at(model, met.alignment)
     )
     return model

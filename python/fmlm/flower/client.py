@@ -2,6 +2,7 @@
 
 import runpy
 from collections.abc import Mapping
+from dataclasses import fields
 from logging import getLogger
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from fmlm._extras import needs_extra
 from fmlm.federated.engine import Message, Refusal
 from fmlm.federated.limits import Limits
 from fmlm.fedopt.site import TrainingSite
-from fmlm.flower.wire import ACTION, pack, unpack
+from fmlm.flower.wire import ACTION, listed, pack, unpack
 
 with needs_extra("flower"):
     from flwr.app import Context
@@ -18,6 +19,8 @@ with needs_extra("flower"):
     from flwr.clientapp import ClientApp
 
 app = ClientApp()
+
+_LIMITS = [field.name.replace("_", "-") for field in fields(Limits)]
 
 
 @app.query(ACTION)
@@ -42,8 +45,16 @@ def _load(config: Mapping[str, Any]) -> TrainingSite:
     file, _, function = str(config.get("loader", "")).rpartition(":")
     if not Path(file).is_absolute():
         raise Refusal('its --node-config needs loader="/absolute/path/file.py:function"')
-    limits = Limits(
-        config.get("rows-per-weight", Limits.rows_per_weight),
-        config.get("rows-apart", Limits.rows_apart),
-    )
+    if unknown := {key for key in config if key.replace("_", "-") in _LIMITS} - set(_LIMITS):
+        raise Refusal(f"its --node-config must spell {sorted(unknown)} with hyphens")
+    settings = {key.replace("-", "_"): config[key] for key in _LIMITS if key in config}
+    settings["peers"] = listed(settings.get("peers", ""))
+    settings.setdefault("ledger", f"{file}.{function}.ledger")
+    # A node's process starts in a folder of Flower's choice, which may differ from run to run.
+    if not all(Path(str(settings.get(name, file))).is_absolute() for name in ("key", "ledger")):
+        raise Refusal("its --node-config needs absolute paths for key and ledger")
+    try:
+        limits = Limits(**settings)
+    except ValueError as error:
+        raise Refusal(f"in its --node-config, {error}") from None
     return TrainingSite.holding(runpy.run_path(file)[function](), limits)

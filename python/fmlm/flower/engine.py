@@ -94,8 +94,9 @@ class FlowerSites:
                 envelope = Envelope(
                     pack(call.request), ids[0], f"query.{ACTION}", ttl=self._timeout + 60
                 )
+                # A push that the SuperLink rejects has an empty id.
                 call.message_id = next(iter(self._grid.push_messages([envelope])), None)
-                if call.message_id is None:
+                if not call.message_id:
                     self._retry(name, call, "could not be sent its request")
 
     def _receive(self, calls: dict[str, _Call]) -> None:

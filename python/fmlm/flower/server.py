@@ -9,6 +9,7 @@ from fmlm import fedopt
 from fmlm._extras import needs_extra
 from fmlm.estimators import LMRegressor, MultiDatasetRegressor, save
 from fmlm.flower.engine import FlowerSites
+from fmlm.flower.wire import listed
 from fmlm.sharing import PartialPooling, RandomMasks
 
 with needs_extra("flower"):
@@ -23,7 +24,16 @@ _STEPS = ("joint", "average")
 # The keys that are passed on as they are.
 _OF_STEPS = ("activation", "loss", "alpha", "goal", "tol", "max_iter", "max_time", "uncertainty")
 _OF_ROUNDS = ("activation", "rounds", "epochs", "client_rate", "batch_size", "clients_per_round")
-_OWN = ("sites", "output", "method", "hidden_layer_sizes", "sharing", "server_rate", "seed")
+_OWN = (
+    "sites",
+    "output",
+    "method",
+    "hidden_layer_sizes",
+    "sharing",
+    "server_rate",
+    "seed",
+    "epsilon",
+)
 _OF_ENGINE = ("timeout", "retries")
 
 
@@ -35,11 +45,13 @@ def _main(grid: Grid, context: Context) -> None:
     output = Path(str(config.get("output", "")))
     if not output.is_absolute() or output.is_dir():
         raise ValueError("output must be the absolute path of a file on the SuperLink's machine")
-    sites = FlowerSites(grid, _listed(config.get("sites", "")), **_among(config, _OF_ENGINE))
+    sites = FlowerSites(grid, listed(config.get("sites", "")), **_among(config, _OF_ENGINE))
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     model = _train(sites, config, checkpoint)
     save(model, output)
     facts = {"reason": model.result_.reason, "epochs": model.n_iter_, "exchanges": sites.exchanges}
+    for site, spent in (getattr(model, "privacy_", None) or {}).items():
+        getLogger("flwr").info("Site %r: %s", site, spent)
     getLogger("flwr").info("%s Saved %s. %s", model.result_.message, output, json.dumps(facts))
 
 
@@ -47,7 +59,7 @@ def _train(
     sites: FlowerSites, config: dict[str, Any], checkpoint: Path
 ) -> MultiDatasetRegressor | LMRegressor:
     log = getLogger("flwr").info
-    hidden = tuple(map(int, _listed(config.get("hidden_layer_sizes", 30))))
+    hidden = tuple(map(int, listed(config.get("hidden_layer_sizes", 30))))
     method, seed = _choice(config, "method", [*_STEPS, *_SERVERS]), config.get("seed", 0)
     if method in _STEPS:
         return MultiDatasetRegressor(
@@ -57,7 +69,7 @@ def _train(
             random_state=seed,
             callback=lambda epoch: log("epoch %d: loss %.6g", epoch.number, epoch.loss),
             **_among(config, _OF_STEPS),
-        ).fit_sites(sites, checkpoint)
+        ).fit_sites(sites, checkpoint, epsilon=config.get("epsilon") or None)
     rate = [config["server_rate"]] if config.get("server_rate") else []
     options = {"rounds": 100, **_among(config, _OF_ROUNDS)}
     if not options.get("client_rate"):
@@ -83,8 +95,3 @@ def _choice(config: dict[str, Any], key: str, choices: list[str]) -> str:
 
 def _among(config: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
     return {key: config[key] for key in keys if key in config}
-
-
-def _listed(value: object) -> list[str]:
-    """A run configuration has no lists, so they are text with commas."""
-    return [part.strip() for part in str(value).split(",") if part.strip()]

@@ -1,4 +1,4 @@
-"""fmlm's messages as Flower's records."""
+"""fmlm's values as Flower carries them."""
 
 from io import BytesIO
 
@@ -25,3 +25,8 @@ def unpack(content: RecordDict) -> Message:
     payload = content.array_records[ACTION]["npz"].numpy()
     with np.lib.npyio.NpzFile(BytesIO(payload.tobytes()), allow_pickle=False) as archive:
         return {name: value if value.ndim else value.item() for name, value in archive.items()}
+
+
+def listed(value: object) -> list[str]:
+    """Flower's configurations have no lists, so they are text with commas."""
+    return [part.strip() for part in str(value).split(",") if part.strip()]

@@ -72,6 +72,7 @@ def _check_progress(fit: Fit) -> None:
     steps = len(snapshot.losses)
     _require(fit.result.epochs == steps and 0 <= snapshot.rejected_steps < 2**30, "counts")
     _require_shape(fit.errors, (datasets,), "losses")
+    _require(fit.privacy is None or len(fit.privacy) == datasets, "budgets")
     if fit.similarity is not None:
         _require_shape(fit.similarity, (datasets,), "similarities")
 

@@ -9,7 +9,7 @@ from fmlm.sharing import Links
 from fmlm.storage import schema
 from fmlm.training.fit import Fit
 from fmlm.training.posterior import Posterior
-from fmlm.training.progress import Result, Snapshot
+from fmlm.training.progress import Result, Snapshot, Spending
 
 
 def record(kind: type, source: object, **others: Any) -> Any:
@@ -33,6 +33,7 @@ def fit_record(fit: Fit) -> schema.Fit:
         snapshot=snapshot_record(fit.snapshot),
         result=record(schema.Result, fit.result),
         posterior=fit.posterior and record(schema.Posterior, fit.posterior),
+        privacy=fit.privacy and [record(schema.Spending, each) for each in fit.privacy],
     )
 
 
@@ -51,6 +52,7 @@ def read_fit(saved: schema.Fit) -> Fit:
         saved["similarity"],
         saved["validation_losses"],
         None if saved["posterior"] is None else Posterior(**saved["posterior"]),
+        None if saved["privacy"] is None else [Spending(**each) for each in saved["privacy"]],
     )
 
 

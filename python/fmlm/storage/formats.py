@@ -11,6 +11,7 @@ MODEL = Format("fmlm model", b"\x89fmlm\r\nM", schema.Model, {1: released.model}
 CHECKPOINT = Format(
     "fmlm checkpoint", b"\x89fmlm\r\nC", schema.Checkpoint, {1: released.checkpoint}
 )
+JOURNAL = Format("fmlm private checkpoint", b"\x89fmlm\r\nP", schema.Journal, {})
 ROUNDS = Format("fmlm FedOpt checkpoint", b"\x89fmlm\r\nF", schema.Rounds, {})
 
 

@@ -110,6 +110,7 @@ def _fit(old: Any) -> schema.Fit:
         "snapshot": _snapshot(old.snapshot, len(architecture.activations)),
         "result": _fields(old.result, f"{result} kernel sampled precision level threads"),
         "posterior": old.posterior and _fields(old.posterior, "factors penalties scale noise"),
+        "privacy": None,
     }
 
 

@@ -74,6 +74,12 @@ class Posterior(TypedDict):
     noise: ndarray
 
 
+class Spending(TypedDict):
+    epsilon: float
+    delta: float
+    sharing_sites: int
+
+
 class Fit(TypedDict):
     labels: list[Hashable]
     widths: list[int]
@@ -89,6 +95,7 @@ class Fit(TypedDict):
     similarity: ndarray | None
     validation_losses: ndarray
     posterior: Posterior | None
+    privacy: list[Spending] | None
 
 
 class Learned(TypedDict):
@@ -110,6 +117,15 @@ class Checkpoint(TypedDict):
     inputs: list[Scaling] | None
     targets: list[Scaling] | None
     snapshot: Snapshot
+
+
+class Journal(TypedDict):
+    identity: dict[str, Any]
+    run: str
+    seed: int
+    budgets: list[float]
+    totals: list[ndarray]
+    pending: dict[str, Any] | None
 
 
 class Rounds(TypedDict):

@@ -10,7 +10,7 @@ from fmlm import _core
 from fmlm.network import Architecture, Array, Loss, Network, Scaling
 from fmlm.sharing import Links
 from fmlm.training.posterior import Posterior
-from fmlm.training.progress import Result, Snapshot
+from fmlm.training.progress import Result, Snapshot, Spending
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Fit:
     similarity: Array | None  # of each dataset, under partial pooling
     validation_losses: Array
     posterior: Posterior | None
+    privacy: list[Spending] | None = None  # of each dataset, after the private step
 
     @staticmethod
     def of(network: Network, loss: Loss, reason: str, message: str) -> "Fit":

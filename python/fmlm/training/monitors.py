@@ -103,7 +103,7 @@ def watching(
 
 
 @contextmanager
-def progress_bar(max_iter: int) -> Iterator[Watcher]:
+def progress_bar(max_iter: int) -> Iterator[Callable[[Epoch], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -116,7 +116,7 @@ def progress_bar(max_iter: int) -> Iterator[Watcher]:
     )
     with Progress(*columns, console=Console(stderr=True)) as progress:
         bar = progress.add_task("", total=max_iter)
-        yield lambda epoch, _: progress.update(
+        yield lambda epoch: progress.update(
             bar,
             completed=epoch.number,
             description=f"loss {epoch.loss:.3e}  damping {epoch.damping:.1e}",

@@ -65,7 +65,8 @@ class Result:
     ----------
     reason : str
         ``"converged"``, ``"goal"``, ``"stalled"``, ``"early_stopping"``, ``"max_iter"``,
-        ``"max_time"``, ``"callback"`` or ``"interrupted"``; ``"given"`` after ``from_weights``.
+        ``"max_time"``, ``"callback"`` or ``"interrupted"``; ``"budget"`` at the end of a
+        private fit; ``"given"`` after ``from_weights``.
     message : str
         The reason as a sentence, with the figures.
     epochs, rejected_steps : int
@@ -75,7 +76,8 @@ class Result:
     phase_times : dict
         Seconds spent on the ``"curvature"``, on ``"solving"`` and on ``"trials"``.
     kernel : str
-        How the curvature was found: ``"structured"``, ``"gathered"``, ``"dual"`` or ``"remote"``.
+        How the curvature was found: ``"structured"``, ``"gathered"``, ``"dual"``, ``"remote"`` or
+        ``"private"``.
     sampled : bool
         Whether the last curvature came from a sample of the rows.
     precision : str
@@ -96,6 +98,24 @@ class Result:
     precision: str
     level: str
     threads: int
+
+
+@dataclass(frozen=True)
+class Spending:
+    """What a private fit cost one site.
+
+    Attributes
+    ----------
+    epsilon, delta : float
+        Of differential privacy for each of its rows, in this run alone. ``epsilon`` is infinite for
+        a site that sent exact sums.
+    sharing_sites : int
+        How many sites, itself included, shared the noise by a secure sum.
+    """
+
+    epsilon: float
+    delta: float
+    sharing_sites: int
 
 
 # Called after each accepted step with each dataset's loss and the state. True ends the fit.

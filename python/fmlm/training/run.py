@@ -17,7 +17,7 @@ from fmlm.training.progress import Result, Snapshot
 from fmlm.training.sites import Sites
 from fmlm.training.task import Task
 
-_INTERRUPTED = _core.Stop(
+INTERRUPTED = _core.Stop(
     _core.Reason.interrupted, "Interrupted; the model has the best weights so far."
 )
 
@@ -43,7 +43,7 @@ def fit(
             with interrupts.allowed():
                 stop = descent.run(watching(task, team, stopping, watchers))
         except KeyboardInterrupt:
-            stop = _INTERRUPTED
+            stop = INTERRUPTED
         snapshot = descent.best()
         if stopping:
             snapshot, stop = stopping.restore(snapshot), stopping.verdict or stop
@@ -66,10 +66,10 @@ def fit(
         try:
             with interrupts.allowed():
                 errors, similarity = _assess(sums, task, snapshot)
-                if uncertainty and stop is not _INTERRUPTED:
+                if uncertainty and stop is not INTERRUPTED:
                     gamma, posterior = find_posterior(sites, task, snapshot, team)
         except KeyboardInterrupt:
-            result = replace(result, reason=_INTERRUPTED.reason.name, message=_INTERRUPTED.message)
+            result = replace(result, reason=INTERRUPTED.reason.name, message=INTERRUPTED.message)
     return Fit(
         list(sites.labels),
         task.architecture,

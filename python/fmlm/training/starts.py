@@ -39,7 +39,7 @@ def fresh(
 
     # Drawn before the masks, so that one seed gives every kind of sharing the same weights.
     weights = architecture.initial_weights(rng)
-    links = _links(architecture, sharing, labels, rng)
+    links = links_for(architecture, sharing, labels, rng)
     if (shares := summaries[0].shares) is not None:
         # The output biases are penalised towards the classes' shares, not towards even odds.
         logits = np.log(np.maximum(shares, 1e-9))
@@ -146,7 +146,7 @@ def _stored(task: Task, weights: Array) -> Array:
     return weights[task.links.places] * ~task.links.is_offset
 
 
-def _links(
+def links_for(
     architecture: Architecture, sharing: Any, labels: list[Hashable], rng: np.random.Generator
 ) -> Links:
     masks: Array

@@ -113,6 +113,7 @@ void bind_network(py::module_& module) {
 
   py::class_<Architecture>(module, "Architecture")
       .def(py::init<const std::vector<Index>&, const std::vector<Activation>&>())
+      .def_property_readonly("pass_cost", &Architecture::pass_cost)
       .def("predict",
            [](const Architecture& network, const Weights& weights, const Rows& rows, int threads,
               const Vector& center, const Vector& scale) {

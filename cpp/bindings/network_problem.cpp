@@ -4,6 +4,8 @@
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.hpp"
+#include "minibatch/pace.hpp"
+#include "minibatch/problem.hpp"
 
 namespace fmlm {
 
@@ -39,6 +41,7 @@ void bind_network_problem(py::module_& module) {
            "point_counts"_a, "rows"_a, "breadths"_a, "scatter"_a, "information"_a, "imbalance"_a);
   py::class_<Noise>(module, "Noise")
       .def_readonly("variance", &Noise::variance)
+      .def_readonly("free_share", &Noise::free_share)
       .def_readonly("by_output", &Noise::by_output);
 
   py::class_<Evidence>(module, "Evidence")
@@ -84,6 +87,25 @@ void bind_network_problem(py::module_& module) {
       .def_property_readonly("weights", [](const NetworkProblem& p) { return p.weights; })
       .def_property_readonly("evidence", [](const NetworkProblem& p) { return p.evidence; })
       .def_property_readonly("terms", [](const NetworkProblem& p) { return p.next_terms; });
+
+  py::class_<Pace, StepControl>(module, "Pace").def(py::init<double>());
+  py::class_<MinibatchProblem, Problem>(module, "MinibatchProblem")
+      .def(py::init([](LocalSums& sums, Team& team, const NetworkSettings& settings,
+                       const Evidence& evidence, const Terms& terms, const Vector& weights,
+                       int epoch, double most_work) {
+             py::gil_scoped_release release;
+             return std::make_unique<MinibatchProblem>(sums, team, settings, evidence, terms,
+                                                       weights, epoch, most_work);
+           }),
+           "sums"_a, "team"_a, "settings"_a, "evidence"_a, "terms"_a, "weights"_a, "epoch"_a,
+           "most_work"_a, py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+      .def("posterior", &MinibatchProblem::posterior, ReleaseGil())
+      .def("finish_within", &MinibatchProblem::finish_within)
+      .def("errors", &MinibatchProblem::errors)
+      .def_property_readonly("work", &MinibatchProblem::work)
+      .def_property_readonly("weights", [](const MinibatchProblem& p) { return p.weights; })
+      .def_property_readonly("evidence", [](const MinibatchProblem& p) { return p.evidence; })
+      .def_property_readonly("terms", [](const MinibatchProblem& p) { return p.terms; });
 }
 
 }  // namespace fmlm

@@ -98,7 +98,8 @@ void bind_sums(py::module_& module) {
             Evaluation evaluation = sums.evaluate(request);
             return std::pair(std::move(evaluation.sums), std::move(evaluation.gradient));
           },
-          ReleaseGil());
+          ReleaseGil())
+      .def("losses", &Sums::losses, ReleaseGil());
 
   py::class_<RemoteSums, Sums>(module, "RemoteSums")
       .def(py::init<const Sharing&, py::object, bool>(), "sharing"_a, "proxy"_a, "batches"_a,

@@ -15,13 +15,12 @@ T threshold(OutputTerms terms, Index o) {
 template <class Formulas>
 struct DiagonalMetric {
   template <class T>
-  static void find_sensitivities(Tile<T>& tile, const T* weights, OutputTerms terms) {
+  static void output_sensitivities(Tile<T>& tile, OutputTerms terms) {
     const Index outputs = tile.network().outputs();
     for (Index channel = 0; channel < outputs; ++channel) {
       for (Index o = 0; o < outputs; ++o) tile.output_delta(o, channel).setZero();
       tile.output_delta(channel, channel) =
           (Formulas::metric(tile, terms, channel) * T(terms.weights[channel])).sqrt();
-      tile.backward(weights, channel);
     }
   }
 
@@ -131,7 +130,7 @@ struct ManyClasses {
 
   // diag(p) − ppᵀ = Σ_c p_c (1_c − p)(1_c − p)ᵀ
   template <class T>
-  static void find_sensitivities(Tile<T>& tile, const T* weights) {
+  static void output_sensitivities(Tile<T>& tile) {
     const Index classes = tile.network().outputs();
     find_probabilities(tile);
     for (Index channel = 0; channel < classes; ++channel) {
@@ -141,7 +140,6 @@ struct ManyClasses {
         if (o != channel) tile.output_delta(o, channel) = -own * tile.output(o);
       }
       own *= 1 - tile.output(channel);
-      tile.backward(weights, channel);
     }
   }
 
@@ -168,9 +166,9 @@ struct CrossEntropyFormulas {
   }
 
   template <class T>
-  static void find_sensitivities(Tile<T>& tile, const T* weights, OutputTerms terms) {
-    tile.network().outputs() == 1 ? TwoClasses::find_sensitivities(tile, weights, terms)
-                                  : ManyClasses::find_sensitivities(tile, weights);
+  static void output_sensitivities(Tile<T>& tile, OutputTerms terms) {
+    tile.network().outputs() == 1 ? TwoClasses::output_sensitivities(tile, terms)
+                                  : ManyClasses::output_sensitivities(tile);
   }
 
   template <class T>
@@ -191,8 +189,8 @@ class Computing : public Base {
   void measure(Tile<T>& tile, OutputTerms terms, double* sums) const final {
     Formulas::measure(tile, terms, sums);
   }
-  void find_sensitivities(Tile<T>& tile, const T* weights, OutputTerms terms) const final {
-    Formulas::find_sensitivities(tile, weights, terms);
+  void output_sensitivities(Tile<T>& tile, OutputTerms terms) const final {
+    Formulas::output_sensitivities(tile, terms);
   }
   void apply_metric(Tile<T>& tile, OutputTerms terms) const final {
     Formulas::apply_metric(tile, terms);

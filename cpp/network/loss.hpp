@@ -26,7 +26,13 @@ class TileLoss {
 
   // Fills one channel for each output with the sensitivities δ, such that the curvature is the sum
   // over rows and channels of (δ ⊗ input)(δ ⊗ input)ᵀ.
-  virtual void find_sensitivities(Tile<T>& tile, const T* weights, OutputTerms terms) const = 0;
+  void find_sensitivities(Tile<T>& tile, const T* weights, OutputTerms terms) const {
+    output_sensitivities(tile, terms);
+    for (Index o = 0; o < tile.network().outputs(); ++o) tile.backward(weights, o);
+  }
+
+  // The same for the output layer alone.
+  virtual void output_sensitivities(Tile<T>& tile, OutputTerms terms) const = 0;
 
   // Multiplies channel 0's output deltas by the metric.
   virtual void apply_metric(Tile<T>& tile, OutputTerms terms) const = 0;

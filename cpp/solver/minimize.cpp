@@ -66,6 +66,7 @@ Stop minimize(Problem& problem, StepControl& control, const Options& options, St
       const bool accepted = trial && trial->accepted;
       if (accepted && options.callback && options.callback(state)) return asked_to_stop();
       if (auto stop = trial ? problem.check_trial(*trial) : std::nullopt) return *stop;
+      if (auto stop = control.settled()) return *stop;
       if (auto stop = out_of_time(options.timed ? options.spent + seconds_since(start) : 0,
                                   options.max_time))
         return *stop;

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <vector>
 
+#include "solver/stop_rules.hpp"
+
 namespace fmlm {
 
 // What a problem's linear model says of a step.
@@ -27,8 +29,8 @@ struct Trial {
   double gain() const { return decrease / std::abs(proposal.predicted_decrease); }
 };
 
-// Decides how far the next step may go, from how the earlier ones went. Its value is a damping or a
-// trust radius, and the loop is given the kind that its problem's `propose` takes.
+// Decides how far the next step may go, from how the earlier ones went. Its value is a damping, a
+// trust radius or a rate, and the loop is given the kind that its problem's `propose` takes.
 class StepControl {
  public:
   virtual ~StepControl() = default;
@@ -45,6 +47,9 @@ class StepControl {
 
   // Returns from there to a value with which a sharper linearisation, or a later fit, can begin.
   virtual void recover() = 0;
+
+  // Why the fit has converged, if the control can tell.
+  virtual std::optional<Stop> settled() const { return {}; }
 
   // If every step is rejected, the values from this one on that are worth trying all at once.
   virtual std::vector<double> upcoming() const { return {}; }

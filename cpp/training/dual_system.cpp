@@ -1,4 +1,5 @@
 #include <cmath>
+#include <random>
 
 #include "solver/cholesky.hpp"
 #include "training/factored_jacobian.hpp"
@@ -11,8 +12,12 @@ namespace {
 template <class T>
 class DualSystem : public System {
  public:
-  DualSystem(const LocalSums& sums, Team& team)
-      : network_(sums.network()), sharing_(sums.sharing()), team_(team), jacobian_(sums) {}
+  DualSystem(const LocalSums& sums, Team& team, double budget)
+      : network_(sums.network()),
+        sharing_(sums.sharing()),
+        team_(team),
+        budget_(budget),
+        jacobian_(sums) {}
 
   void assemble(const Request& request) override { jacobian_.compute(request, team_); }
 
@@ -42,36 +47,59 @@ class DualSystem : public System {
   }
 
   Vector determined() override {
-    // Each weight costs a triangular solve, so in a very wide network one stands for its
-    // neighbours. Only sums over large groups of weights are used.
-    const double affordable = std::max(2.0 * residuals(), 4e9 / double(residuals() * residuals()));
-    std::vector<Index> chosen;
-    const Index step = Index(std::ceil(double(sharing_.size()) / affordable));
-    for (Index s = 0; s < sharing_.size(); ++s) {
-      if (s == 0 || s - chosen.back() >= step || shift_[s] != shift_[s - 1]) chosen.push_back(s);
+    // Each column costs a triangular solve. Only sums over groups of weights are used, so in a wide
+    // network a run of columns is added up with random signs, which keeps its sum on average.
+    const double affordable =
+        std::max(1.0 * residuals(), budget_ / double(residuals() * residuals()));
+    const Index longest = Index(std::ceil(double(sharing_.size()) / affordable));
+    std::vector<Index> starts{0};
+    for (Index s = 1; s < sharing_.size(); ++s) {
+      if (s - starts.back() >= longest || shift_[s] != shift_[s - 1] || source(s) != source(s - 1))
+        starts.push_back(s);
     }
-    Vector result(sharing_.size());
-    for_each_whitened(chosen, [&](Index first, Index count, const Panels<T>& columns) {
-      const auto lengths = squared_lengths(columns);
-      for (Index k = first; k < first + count; ++k) {
-        const Index end = k + 1 < std::ssize(chosen) ? chosen[k + 1] : sharing_.size();
-        result.segment(chosen[k], end - chosen[k]).setConstant(lengths[k - first]);
+    starts.push_back(sharing_.size());
+    const auto column = [&](Index k) {
+      Vector sum = Vector::Zero(residuals());
+      std::minstd_rand signs(unsigned(k) + 1);
+      for (Index s = starts[k]; s < starts[k + 1]; ++s) {
+        jacobian_.add_column(s, (signs() & 1024 ? 1 : -1) / std::sqrt(shift_[s]), sum);
       }
-    });
+      return sum;
+    };
+    Vector result(sharing_.size());
+    for_each_whitened(
+        std::ssize(starts) - 1, column, [&](Index first, Index count, const Panels<T>& columns) {
+          const auto lengths = squared_lengths(columns);
+          for (Index k = first; k < first + count; ++k) {
+            const Index size = starts[k + 1] - starts[k];
+            result.segment(starts[k], size).setConstant(lengths[k - first] / double(size));
+          }
+        });
     return result;
   }
 
+  // tr(I − M⁻¹)
+  double gamma() override {
+    double sum = double(residuals());
+    Panels<T> rows;
+    for (Index p = 0; p < factor_.panels(); ++p) {
+      factor_.inverse_rows(p, rows);
+      sum -= squared_lengths(rows).sum();
+    }
+    return sum;
+  }
+
   std::vector<Matrix> posterior() override {
-    std::vector<Index> all(sharing_.size());
-    for (Index s = 0; s < sharing_.size(); ++s) all[s] = s;
+    const auto column = [&](Index s) { return scaled_column(s); };
     std::vector<Matrix> parts(1);
     parts[0].resize(residuals(), sharing_.size());
-    for_each_whitened(all, [&](Index first, Index count, const Panels<T>& columns) {
-      for (Index r = 0; r < residuals(); ++r) {
-        for (Index k = 0; k < count; ++k)
-          parts[0](r, first + k) = columns(k, r) / std::sqrt(shift_[first + k]);
-      }
-    });
+    for_each_whitened(sharing_.size(), column,
+                      [&](Index first, Index count, const Panels<T>& columns) {
+                        for (Index r = 0; r < residuals(); ++r) {
+                          for (Index k = 0; k < count; ++k)
+                            parts[0](r, first + k) = columns(k, r) / std::sqrt(shift_[first + k]);
+                        }
+                      });
     return parts;
   }
 
@@ -152,31 +180,40 @@ class DualSystem : public System {
 
   // A column of JD^(−1/2).
   Vector scaled_column(Index stored) const {
-    return jacobian_.column(stored, 1 / std::sqrt(shift_[stored]));
+    Vector column = Vector::Zero(residuals());
+    jacobian_.add_column(stored, 1 / std::sqrt(shift_[stored]), column);
+    return column;
   }
 
-  // Calls `action(first, count, panel)`, whose rows are columns of L⁻¹JD^(−1/2).
-  template <class Action>
-  void for_each_whitened(const std::vector<Index>& stored, Action action) const {
+  // The network's input that a stored weight takes, or else its layer's first weight.
+  Index source(Index stored) const {
+    const Index place = sharing_.place(stored), first = network_.layer_of(place).first_weight;
+    return first ? first : place / network_.layers[0].units;
+  }
+
+  // Calls `action(first, count, panel)`, whose rows are L⁻¹ times `size` columns.
+  template <class Column, class Action>
+  void for_each_whitened(Index size, Column column_of, Action action) const {
     team_.run(
-        ceil_div(std::ssize(stored), kPanel),
+        ceil_div(size, kPanel),
         [&](Index task, int) {
-          const Index first = task * kPanel, count = std::min(kPanel, std::ssize(stored) - first);
+          const Index first = task * kPanel, count = std::min(kPanel, size - first);
           Panels<T> panel;
           panel.reset(kPanel, residuals());
           for (Index k = 0; k < count; ++k) {
-            const Vector column = scaled_column(stored[first + k]);
+            const Vector column = column_of(first + k);
             for (Index r = 0; r < residuals(); ++r) panel(k, r) = T(column[r]);
           }
           factor_.whiten(panel.panel(0), kPanel);
           action(first, count, panel);
         },
-        double(residuals()) * residuals() * double(stored.size()) > kParallelCost);
+        double(residuals()) * residuals() * double(size) > kParallelCost);
   }
 
   const Architecture& network_;
   const Sharing& sharing_;
   Team& team_;
+  const double budget_;
   FactoredJacobian jacobian_;
   Panels<T> columns_;
   Cholesky<T> factor_;
@@ -186,9 +223,10 @@ class DualSystem : public System {
 
 }  // namespace
 
-std::unique_ptr<System> dual_system(bool float32, const LocalSums& sums, Team& team) {
-  if (float32) return std::make_unique<DualSystem<float>>(sums, team);
-  return std::make_unique<DualSystem<double>>(sums, team);
+std::unique_ptr<System> dual_system(bool float32, const LocalSums& sums, Team& team,
+                                    double budget) {
+  if (float32) return std::make_unique<DualSystem<float>>(sums, team, budget);
+  return std::make_unique<DualSystem<double>>(sums, team, budget);
 }
 
 }  // namespace fmlm

@@ -46,16 +46,17 @@ void FactoredJacobian::compute(const Request& request, Team& team) {
       network_.pass_cost() * double(residuals()) > kParallelCost);
 }
 
-Vector FactoredJacobian::column(Index stored, double scale) const {
+void FactoredJacobian::add_column(Index stored, double scale, Vector& sum) const {
   const Layer& layer = network_.layer_of(sharing_.place(stored));
   const Index local = sharing_.place(stored) - layer.first_weight;
-  Vector column = Span<double>(inputs(layer)[local / layer.units], residuals()) *
-                  Span<double>(deltas(layer)[local % layer.units], residuals()) * scale;
+  const double *input = inputs(layer)[local / layer.units],
+               *delta = deltas(layer)[local % layer.units];
   for (Index d = 0; d < sharing_.datasets(); ++d) {
-    if (!sharing_.uses(d, stored))
-      column.segment(starts_[d], starts_[d + 1] - starts_[d]).setZero();
+    if (!sharing_.uses(d, stored)) continue;
+    const Index first = starts_[d], size = starts_[d + 1] - first;
+    sum.segment(first, size).array() +=
+        ConstSpan<double>(input + first, size) * ConstSpan<double>(delta + first, size) * scale;
   }
-  return column;
 }
 
 // Calls `action(dataset, layer, first residual, length, scratch)` on strips of residuals.

@@ -23,7 +23,7 @@ class FactoredJacobian {
     return deltas_.slice(layer.first_unit, layer.units);
   }
 
-  Vector column(Index stored, double scale) const;
+  void add_column(Index stored, double scale, Vector& sum) const;
   Vector times(const Vector& stored) const;
   Vector transpose_times(const Vector& values) const;
 

@@ -152,48 +152,55 @@ void LocalSums::sum_parts(const std::vector<Rows>& rows, Index first, Index end,
 }
 
 // Sums over all rows what `action(tile, weights, other weights, terms, loss sums)` leaves in the
-// output deltas, carried back through the network.
+// output deltas, carried back through the network if `backward`.
 template <class Pass>
-Evaluation LocalSums::pass(const Request& request, const Matrix& other, Pass action) {
+Evaluation LocalSums::pass(const Request& request, const Matrix& other, Pass action,
+                           bool backward) {
   check(request);
   const Index datasets = sharing_.datasets(), loss_sums = kLossSums * network_.outputs();
-  Evaluation result{Matrix::Zero(datasets, loss_sums), Matrix::Zero(datasets, network_.weights)};
+  const Index size = backward ? network_.weights : 0;
+  Evaluation result{Matrix::Zero(datasets, loss_sums), Matrix::Zero(datasets, size)};
   const std::vector<Rows>& rows = rows_for(request.terms.float32);
   const auto run = [&]<class T>(T) {
     const Weights<T> weights = request.weights.cast<T>(), others = other.cast<T>();
     sum_parts(
-        rows, 0, datasets, network_.pass_cost(),
-        [&](Index) { return network_.weights + loss_sums; },
+        rows, 0, datasets, network_.pass_cost(), [&](Index) { return size + loss_sums; },
         [&](Part part, int worker, double* sums) {
           const Index d = part.dataset;
           for_each_tile<T>(rows[d], part, 0, worker, [&](Tile<T>& tile, Buffer<T>&) {
-            action(tile, &weights(d, 0), &others(d, 0), request.terms.of(d),
-                   sums + network_.weights);
+            action(tile, &weights(d, 0), &others(d, 0), request.terms.of(d), sums + size);
+            if (!backward) return;
             tile.backward(&weights(d, 0));
             tile.add_gradient(sums);
           });
         },
         [&](Index d, const double* sums) {
-          std::copy_n(sums, network_.weights, &result.gradient(d, 0));
-          std::copy_n(sums + network_.weights, loss_sums, &result.sums(d, 0));
+          std::copy_n(sums, size, result.gradient.data() + d * size);
+          std::copy_n(sums + size, loss_sums, &result.sums(d, 0));
         });
   };
   request.terms.float32 ? run(float()) : run(double());
   return result;
 }
 
-Evaluation LocalSums::evaluate(const Request& request) {
-  return pass(request, request.weights,
-              [&](auto& tile, auto* weights, auto*, OutputTerms terms, double* sums) {
-                tile.forward(weights);
-                loss_.on(tile).measure(tile, terms, sums);
-                // Only a ratio of these is used, for which each part's first tile is enough.
-                const Index outputs = network_.outputs();
-                if (loss_.target_columns(outputs) > 1 && network_.depth() > 1 &&
-                    !sums[kJointPull * outputs]) {
-                  measure_pull(tile, weights, sums);
-                }
-              });
+Evaluation LocalSums::evaluate(const Request& request) { return measure(request, true); }
+
+Matrix LocalSums::losses(const Request& request) { return measure(request, false).sums; }
+
+Evaluation LocalSums::measure(const Request& request, bool backward) {
+  return pass(
+      request, request.weights,
+      [&](auto& tile, auto* weights, auto*, OutputTerms terms, double* sums) {
+        tile.forward(weights);
+        loss_.on(tile).measure(tile, terms, sums);
+        // Only a ratio of these is used, for which each part's first tile is enough.
+        const Index outputs = network_.outputs();
+        if (loss_.target_columns(outputs) > 1 && network_.depth() > 1 &&
+            !sums[kJointPull * outputs]) {
+          measure_pull(tile, weights, sums);
+        }
+      },
+      backward);
 }
 
 Evaluation LocalSums::evaluate_displaced(const Request& request, const Matrix& displaced) {

@@ -18,6 +18,7 @@ class LocalSums : public Sums {
             std::vector<Rows> rows, Team& team);
 
   Evaluation evaluate(const Request& request) override;
+  Matrix losses(const Request& request) override;
   void curvature(const Request& request, const RowSink& sink) override;
 
   // JᵀMJ·direction for each dataset, over all rows.
@@ -71,7 +72,8 @@ class LocalSums : public Sums {
                  const std::function<void(Part, int worker, double* sums)>& add,
                  const std::function<void(Index dataset, const double* sums)>& finish);
   template <class Pass>
-  Evaluation pass(const Request& request, const Matrix& other, Pass action);
+  Evaluation pass(const Request& request, const Matrix& other, Pass action, bool backward = true);
+  Evaluation measure(const Request& request, bool backward);
   template <class T>
   void sum_curvature(const Request& request, const RowSink& sink);
 

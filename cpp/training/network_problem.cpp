@@ -10,6 +10,21 @@ constexpr double kFloat32Floor = 1e-8;
 
 }  // namespace
 
+Vector NetworkSettings::errors(const Matrix& sums) const {
+  return (loss_sum(sums, kSquares) * units.array()).rowwise().sum() / counts.array();
+}
+
+void NetworkSettings::require_fit(const Architecture& network, const Sharing& sharing,
+                                  const Terms& terms, const Vector& penalties) const {
+  const auto by_output = [&](const Matrix& matrix) {
+    return matrix.rows() == sharing.datasets() && matrix.cols() == network.outputs();
+  };
+  if (!by_output(units) || !by_output(terms.output_weights) || !by_output(terms.thresholds) ||
+      counts.size() != sharing.datasets() || penalties.size() != sharing.size()) {
+    throw std::invalid_argument("the problem's parts do not fit together");
+  }
+}
+
 NetworkProblem::NetworkProblem(const Architecture& network, const Loss& loss,
                                const Sharing& sharing, Sums& sums, Team& team,
                                NetworkSettings settings, Penalties penalties, Terms terms,
@@ -28,34 +43,20 @@ NetworkProblem::NetworkProblem(const Architecture& network, const Loss& loss,
       evaluated_with_(next_terms) {
   if (Evidence* given = std::get_if<Evidence>(&penalties)) evidence = std::move(*given);
   penalties_ = evidence ? evidence->penalty_by_weight() : std::get<Vector>(penalties);
-  const auto by_output = [&](const Matrix& matrix) {
-    return matrix.rows() == sharing.datasets() && matrix.cols() == network.outputs();
-  };
-  if (!by_output(settings_.units) || !by_output(terms_.output_weights) ||
-      !by_output(terms_.thresholds) || settings_.counts.size() != sharing.datasets() ||
-      penalties_.size() != sharing.size() || (!local_ && (settings_.dual || settings_.shortcuts))) {
-    throw std::invalid_argument("the problem's parts do not fit together");
+  settings_.require_fit(network, sharing, terms_, penalties_);
+  if (!local_ && (settings_.dual || settings_.shortcuts)) {
+    throw std::invalid_argument("the dual form and the shortcuts need the rows in this process");
   }
   if (settings_.shortcuts && !settings_.dual) sampling_.emplace(*local_);
   evaluation_ = sums_.evaluate(request(this->weights, terms_));
 }
 
 double NetworkProblem::value(const Evaluation& evaluation, const Vector& stored) const {
-  return (loss_sum(evaluation.sums, kLoss) * terms_.output_weights.array()).sum() +
-         stored.cwiseAbs2().dot(penalties_) + offset_;
+  return terms_.total(evaluation.sums, kLoss) + stored.cwiseAbs2().dot(penalties_) + offset_;
 }
 
 Vector NetworkProblem::descent(const Evaluation& evaluation, const Vector& stored) const {
   return sharing_.collect(evaluation.gradient) - penalties_.cwiseProduct(stored);
-}
-
-Vector NetworkProblem::errors(const Evaluation& evaluation) const {
-  return (loss_sum(evaluation.sums, kSquares) * settings_.units.array()).rowwise().sum() /
-         settings_.counts.array();
-}
-
-double NetworkProblem::loss() const {
-  return errors().dot(settings_.counts) / settings_.counts.sum();
 }
 
 double NetworkProblem::scaled_error() const {
@@ -92,13 +93,7 @@ double NetworkProblem::linearize() {
   relinearize();
   if (evidence && Evidence::is_due(epoch)) tune();
   descent_ = descent(evaluation_, weights);
-  offset_ = 0;
-  if (loss_.clipping()) {
-    // Gross outliers' share of the loss would hide the progress on the other rows.
-    const auto excess =
-        loss_sum(evaluation_.sums, kLoss) - loss_sum(evaluation_.sums, kClippedSquares);
-    offset_ -= (excess * terms_.output_weights.array()).sum();
-  }
+  offset_ = -terms_.excess(evaluation_.sums, loss_);
   return value_ = value(evaluation_, weights);
 }
 
@@ -193,9 +188,10 @@ std::optional<Stop> NetworkProblem::check_start() {
   double worst = errors().maxCoeff();
   if (worst <= settings_.goal && terms_.float32) {
     // Predictions are made in float64, and it is they that must meet the goal.
-    worst =
-        errors(sums_.evaluate(request(weights, {terms_.output_weights, terms_.thresholds, false})))
-            .maxCoeff();
+    worst = settings_
+                .errors(sums_.losses(
+                    request(weights, {terms_.output_weights, terms_.thresholds, false})))
+                .maxCoeff();
   }
   return goal_met(worst, settings_.goal);
 }

@@ -18,6 +18,13 @@ struct NetworkSettings {
   // These need the rows in this process.
   bool dual = false;
   bool shortcuts = false;  // sample the curvature, and bend and extend each step
+
+  // Each dataset's reported error, and their mean, from the loss's sums.
+  Vector errors(const Matrix& sums) const;
+  double loss(const Matrix& sums) const { return errors(sums).dot(counts) / counts.sum(); }
+
+  void require_fit(const Architecture& network, const Sharing& sharing, const Terms& terms,
+                   const Vector& penalties) const;
 };
 
 // A network on one dataset or several, wherever their rows are.
@@ -35,7 +42,7 @@ class NetworkProblem : public Problem {
   std::optional<Proposal> propose(double damping) override;
   double try_step() override;
   void accept() override;
-  double loss() const override;
+  double loss() const override { return settings_.loss(evaluation_.sums); }
   void anticipate(std::span<const double> dampings) override;
   std::optional<Stop> check_start() override;
   std::optional<Stop> check_trial(const Trial& trial) override;
@@ -43,7 +50,7 @@ class NetworkProblem : public Problem {
   bool sharpen() override;
 
   // Each dataset's error at the current weights.
-  Vector errors() const { return errors(evaluation_); }
+  Vector errors() const { return settings_.errors(evaluation_.sums); }
 
   // Brings the evidence's estimates of γ and the noise up to the current weights, in float64,
   // and returns the posterior there. `floor` is added to every penalty. It wants no shortcuts.
@@ -66,7 +73,6 @@ class NetworkProblem : public Problem {
   Request trial_request(const Vector& step) const;
   double value(const Evaluation& evaluation, const Vector& stored) const;
   Vector descent(const Evaluation& evaluation, const Vector& stored) const;
-  Vector errors(const Evaluation& evaluation) const;
   double scaled_error() const;
   void build_system();
   void relinearize();

@@ -29,9 +29,10 @@ class Sampling {
     const double pass = rows * network.pass_cost() / (sums_.plan(0).cost() + network.pass_cost());
     const double per_weight = 3 / std::sqrt(double(network.outputs()));
     size_ = std::max({2 * size_, per_weight * double(sums_.sharing().shared_count()), 2 * pass});
-    const bool pays = (precise_ ? 3 : 1.5) * size_ + 2 * pass < rows &&
-                      size_ * sums_.row_bytes() < LocalSums::kCopyBytes;
-    sums_.sample_rows(pays ? Index(size_) : 0);
+    // A sample is a copy, so memory limits it. Once at that limit, it is kept while it pays.
+    const Index size = Index(std::min(size_, LocalSums::kCopyBytes / sums_.row_bytes()));
+    const bool pays = (precise_ ? 3 : 1.5) * size_ + 2 * pass < rows;
+    if (!pays || size != drawn_) sums_.sample_rows(drawn_ = pays ? size : 0);
   }
 
   bool audit_is_due(int epoch) const { return sums_.sampled() && epoch >= next_audit_; }
@@ -43,7 +44,8 @@ class Sampling {
 
  private:
   LocalSums& sums_;
-  double size_ = 0;
+  double size_ = 0;  // that is wanted
+  Index drawn_ = 0;
   bool stale_ = true, precise_ = false;
   int next_audit_ = 0;
 };

@@ -31,6 +31,7 @@ class Sharing {
   Index size() const { return std::ssize(places_); }
   Index shared_count() const { return shared_count_; }
   Index network_size() const { return base_.size(); }
+  const Vector& base() const { return base_; }
   const Links& links(Index dataset) const { return links_[dataset]; }
   Index place(Index stored) const { return places_[stored]; }  // in the network
   bool uses(Index dataset, Index stored) const;

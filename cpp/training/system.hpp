@@ -24,6 +24,9 @@ class System {
   // For each stored weight, how far the rows determine it: 1 − shift_i · (H + diag(shift))⁻¹_ii.
   virtual Vector determined() = 0;
 
+  // Their sum γ, which `determined` may only estimate.
+  virtual double gamma() { return determined().sum(); }
+
   // Matrices from which jᵀ(H + diag(shift))⁻¹j can be computed for any j.
   virtual std::vector<Matrix> posterior() = 0;
 
@@ -47,7 +50,9 @@ std::unique_ptr<System> primal_system(bool float32, Sums& sums, const Sharing& s
 
 // For fewer residuals than weights: with D = diag(shift) and M = I + JD⁻¹Jᵀ = LLᵀ, the inverse is
 // D⁻¹ − D⁻¹JᵀM⁻¹JD⁻¹. The subtraction loses digits, so its solutions want refining. Its posterior
-// is L⁻¹JD⁻¹.
-std::unique_ptr<System> dual_system(bool float32, const LocalSums& sums, Team& team);
+// is L⁻¹JD⁻¹. `determined` takes about `budget` multiply-adds, or a few factorisations if that is
+// more.
+std::unique_ptr<System> dual_system(bool float32, const LocalSums& sums, Team& team,
+                                    double budget = 4e9);
 
 }  // namespace fmlm

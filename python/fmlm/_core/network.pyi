@@ -4,7 +4,7 @@ from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
-from .solver import Problem, Team
+from .solver import Problem, StepControl, Team
 
 _Array: TypeAlias = NDArray[Any]
 
@@ -56,6 +56,7 @@ class Rows:
     ) -> Neighbourhoods: ...
 
 class Architecture:
+    pass_cost: float
     def __init__(self, widths: Sequence[int], activations: Sequence[Activation]) -> None: ...
     def predict(
         self, weights: _Array, rows: Rows, threads: int, center: _Array, scale: _Array
@@ -80,6 +81,7 @@ class Request:
 
 class Sums:
     def evaluate(self, request: Request) -> tuple[_Array, _Array]: ...
+    def losses(self, request: Request, /) -> _Array: ...
 
 class LocalSums(Sums):
     def __init__(
@@ -142,6 +144,7 @@ class Observations:
 
 class Noise:
     variance: float
+    free_share: float
     by_output: _Array
 
 class Evidence:
@@ -194,4 +197,27 @@ class NetworkProblem(Problem):
     def step(self, damping: float) -> _Array | None: ...
     def determined(self) -> _Array: ...
     def posterior(self, floor: float) -> list[_Array]: ...
+    def errors(self) -> _Array: ...
+
+class Pace(StepControl):
+    def __init__(self, tolerance: float, /) -> None: ...
+
+class MinibatchProblem(Problem):
+    weights: _Array
+    evidence: Evidence
+    terms: Terms
+    work: float
+    def __init__(
+        self,
+        sums: LocalSums,
+        team: Team,
+        settings: NetworkSettings,
+        evidence: Evidence,
+        terms: Terms,
+        weights: _Array,
+        epoch: int,
+        most_work: float,
+    ) -> None: ...
+    def finish_within(self, seconds: float, /) -> None: ...
+    def posterior(self) -> list[_Array]: ...
     def errors(self) -> _Array: ...

@@ -222,9 +222,8 @@ class LMEstimator(BaseEstimator):
             architecture = self._architecture(
                 len(first.inputs.mean), outputs or len(first.targets.mean)
             )
-            check_size(
-                architecture, sum(summary.rows for summary in summaries), len(labels), sharing
-            )
+            rows = sum(summary.rows for summary in summaries)
+            check_size(architecture, rows, len(labels), sharing, self._options().exact)
             if not self._warm:
                 return fresh(
                     architecture, self._loss, sharing, labels, summaries, self._options(), rng

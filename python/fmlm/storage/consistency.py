@@ -85,8 +85,11 @@ def _check_posterior(fit: Fit) -> None:
     _require_numbers(posterior.penalties, (stored,), "posterior's penalties", least=0)
     _require_shape(posterior.noise, (len(own), fit.architecture.outputs), "noise levels")
     shapes = [(shared, shared), (shared, sum(own)), *((count, count) for count in own)]
-    if len(posterior.factors) == 1:
+    _require(posterior.form in ("primal", "dual", "kronecker") and posterior.factors, "posteriors")
+    if posterior.form == "dual":
         shapes = [(posterior.factors[0].size // max(stored, 1), stored)]
+    elif posterior.form == "kronecker":
+        shapes = [(side, side) for shape in fit.architecture.shapes for side in shape]
     _require(len(shapes) == len(posterior.factors), "posterior's factors")
     for factor, shape in zip(posterior.factors, shapes, strict=True):
         _require_shape(factor, shape, "posterior's factors")

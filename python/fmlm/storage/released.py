@@ -109,7 +109,7 @@ def _fit(old: Any) -> schema.Fit:
         "targets": [_fields(scaling, "center scale") for scaling in old.targets],
         "snapshot": _snapshot(old.snapshot, len(architecture.activations)),
         "result": _fields(old.result, f"{result} kernel sampled precision level threads"),
-        "posterior": old.posterior and _fields(old.posterior, "factors penalties scale noise"),
+        "posterior": old.posterior and _posterior(old.posterior),
         "privacy": None,
     }
 
@@ -125,3 +125,8 @@ def _snapshot(old: Any, hidden_layers: int) -> schema.Snapshot:
 
 def _fields(old: Any, names: str) -> Any:
     return {name: getattr(old, name) for name in names.split()}
+
+
+def _posterior(old: Any) -> Any:
+    form = "dual" if len(old.factors) == 1 else "primal"
+    return {"form": form, **_fields(old, "factors penalties scale noise")}

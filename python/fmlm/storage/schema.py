@@ -68,6 +68,7 @@ class Result(TypedDict):
 
 
 class Posterior(TypedDict):
+    form: str
     factors: list[ndarray]
     penalties: ndarray
     scale: float

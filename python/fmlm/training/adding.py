@@ -29,7 +29,7 @@ def added(
     if new_units and not before:
         raise ValueError("new_units needs a network with a hidden layer")
     architecture = replace(first.architecture, widths=(*before, last_hidden + new_units, outputs))
-    check_size(architecture, summary.rows, 1, None)
+    check_size(architecture, summary.rows, 1, None, options.exact)
 
     earlier = typical_scaling(first.inputs)
     inputs = inputs_near(earlier, summary)

@@ -69,7 +69,7 @@ class Fit:
             raise ValueError("return_std needs a model fitted with uncertainty=True, to the end")
         network = self.networks[dataset]
         variance = np.empty((len(X), self.architecture.outputs))
-        step = max(2**19 // (self.architecture.size * self.architecture.outputs), 64)
+        step = max(2**19 // (self.architecture.size * self.architecture.outputs), 8)
         for first in range(0, len(X), step):
             jacobian = network.weight_jacobian(X[first : first + step], 1)
             variance[first : first + step] = self.posterior.variance(self.links, dataset, jacobian)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fmlm import _core
 from fmlm.network import Array
-from fmlm.training.joint import JointSteps
+from fmlm.training.joint import BatchSteps, JointSteps
 from fmlm.training.posterior import Posterior
 from fmlm.training.progress import Snapshot
 from fmlm.training.sites import Sites
@@ -20,7 +20,8 @@ def find_posterior(
     exact = replace(task, options=replace(task.options, exact=True))
     precisions = snapshot.output_weights ** (1 / _core.NOISE_POWER)
     end = replace(snapshot, float32=False, output_weights=precisions)
-    problem = JointSteps(sites, exact, end, team).problem
+    steps = JointSteps(sites, exact, end, team)
+    problem = steps.problem
     # Where there is no penalty, the least damping that the fit used stands in for one.
     floor = 0.0 if snapshot.tuned else float(snapshot.dampings.min(initial=1e-3))
     factors, floor = _factor(problem, floor)
@@ -41,8 +42,29 @@ def find_posterior(
         task.groups.in_output_layer(1, evidence.overlap).all, weights=gamma + 1e-300
     )
     return evidence.gamma, Posterior(
-        factors, penalties, float(scale), np.array(evidence.noise.by_output)
+        "dual" if steps.dual else "primal",
+        factors,
+        penalties,
+        float(scale),
+        np.array(evidence.noise.by_output),
     )
+
+
+def factored_posterior(
+    sites: Sites, task: Task, snapshot: Snapshot, team: _core.Team
+) -> tuple[_core.ByGroup | None, Posterior]:
+    """After batches. The Kronecker factors say where the fit is less sure, and γ by how much."""
+    end = replace(snapshot, output_weights=snapshot.output_weights ** (1 / _core.NOISE_POWER))
+    problem = BatchSteps(sites, task, end, team).problem
+    if not (found := problem.posterior()):
+        raise FloatingPointError("the curvature at the fitted weights is not finite")
+    (*factors, mean_form), evidence = found, problem.evidence
+    # At a new row, jᵀH⁻¹j averages γ / (N − γ) for each output.
+    leverage = task.architecture.outputs * (1 / evidence.noise.free_share - 1)
+    scale = evidence.noise.variance * leverage / max(mean_form.item(), 1e-300)
+    penalties = task.groups.by_weight(snapshot.penalties)
+    noise = np.array(evidence.noise.by_output)
+    return evidence.gamma, Posterior("kronecker", factors, penalties, float(scale), noise)
 
 
 def _factor(problem: _core.NetworkProblem, floor: float) -> tuple[list[Array], float]:

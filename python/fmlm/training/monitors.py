@@ -54,7 +54,7 @@ class EarlyStopping:
 
     def observe(self, held_out: _core.Sums, task: Task, snapshot: Snapshot) -> None:
         terms = _core.Terms(snapshot.output_weights, snapshot.thresholds, False)
-        sums = held_out.evaluate(_core.Request(task.sharing.networks(snapshot.weights), terms))[0]
+        sums = held_out.losses(_core.Request(task.sharing.networks(snapshot.weights), terms))
         total = self._weight * task.weight_gain
         self.losses.append(float((task.squares(sums) * task.units).sum() / total))
         is_best = int(np.argmin(self.losses)) == len(self.losses) - 1

@@ -15,9 +15,11 @@ class Posterior:
 
     In the primal form ``factors`` has the Cholesky factor of the shared weights' Schur complement,
     their coupling to the whitened private weights, and each dataset's private factor. In the dual
-    form it has one matrix B, with ``H⁻¹ = diag(1 / penalties) − BᵀB``.
+    form it has one matrix B, with ``H⁻¹ = diag(1 / penalties) − BᵀB``. In the
+    Kronecker form it has A⁻¹ and G⁻¹ for each layer, whose block of H is A ⊗ G.
     """
 
+    form: str
     factors: list[Array]
     penalties: Array  # of each stored weight
     scale: float  # the weights' covariance is this times H⁻¹
@@ -28,7 +30,9 @@ class Posterior:
 
         ``jacobian`` is shaped (outputs, weights, rows).
         """
-        spread = self._dual if len(self.factors) == 1 else self._primal
+        spread = {"primal": self._primal, "dual": self._dual, "kronecker": self._kronecker}[
+            self.form
+        ]
         forms = np.column_stack([spread(links, dataset, columns) for columns in jacobian])
         return self.noise[dataset] + self.scale * np.maximum(forms, 0)
 
@@ -43,6 +47,17 @@ class Posterior:
             first = np.count_nonzero(links.own[:dataset])
             shared -= coupling[:, first : first + len(own)] @ own
         return _squares(own) + _squares(_whiten(shared_factor, shared))
+
+    def _kronecker(self, links: Links, dataset: int, jacobian: Array) -> Array:
+        total, first = np.zeros(jacobian.shape[1]), 0
+        for A, G in zip(self.factors[::2], self.factors[1::2], strict=True):
+            layer = jacobian[first : (first := first + len(A) * len(G))].reshape(len(A), len(G), -1)
+            # A row's block is the outer product of the layer's inputs, the last of which is 1,
+            # with its sensitivities.
+            deltas = layer[-1]
+            inputs = np.einsum("iur,ur->ir", layer, deltas) / np.maximum(_squares(deltas), 1e-300)
+            total += (inputs * (A @ inputs)).sum(axis=0) * (deltas * (G @ deltas)).sum(axis=0)
+        return total
 
     def _dual(self, links: Links, dataset: int, jacobian: Array) -> Array:
         stored = links.stored_by(dataset)

@@ -76,7 +76,8 @@ class Result:
     phase_times : dict
         Seconds spent on the ``"curvature"``, on ``"solving"`` and on ``"trials"``.
     kernel : str
-        How the curvature was found: ``"structured"``, ``"gathered"``, ``"dual"``, ``"remote"`` or
+        How the curvature was found: ``"structured"``, ``"gathered"``, ``"dual"``, ``"kronecker"``,
+        ``"remote"`` or
         ``"private"``.
     sampled : bool
         Whether the last curvature came from a sample of the rows.

@@ -11,7 +11,7 @@ from fmlm._interrupts import Interrupts
 from fmlm.network import Array
 from fmlm.training.descent import Descent
 from fmlm.training.fit import Fit
-from fmlm.training.laplace import find_posterior
+from fmlm.training.laplace import factored_posterior, find_posterior
 from fmlm.training.monitors import EarlyStopping, Watcher, watching
 from fmlm.training.progress import Result, Snapshot
 from fmlm.training.sites import Sites
@@ -67,7 +67,8 @@ def fit(
             with interrupts.allowed():
                 errors, similarity = _assess(sums, task, snapshot)
                 if uncertainty and stop is not INTERRUPTED:
-                    gamma, posterior = find_posterior(sites, task, snapshot, team)
+                    find = factored_posterior if result.kernel == "kronecker" else find_posterior
+                    gamma, posterior = find(sites, task, snapshot, team)
         except KeyboardInterrupt:
             result = replace(result, reason=INTERRUPTED.reason.name, message=INTERRUPTED.message)
     return Fit(
@@ -91,7 +92,7 @@ def _assess(source: _core.Sums, task: Task, snapshot: Snapshot) -> tuple[Array, 
     """Each dataset's loss and, if it has offsets, how much of its fit the shared network gives."""
 
     def sums(networks: Array) -> Array:
-        return source.evaluate(_core.Request(networks, snapshot.terms))[0]
+        return source.losses(_core.Request(networks, snapshot.terms))
 
     def squares(networks: Array) -> Array:
         return task.squares(sums(networks)).sum(axis=1)

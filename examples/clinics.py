@@ -32,7 +32,7 @@ with TemporaryDirectory() as folder:
         for clinic, (X, y) in tables.items()
     }
 model = fmlm.MultiDatasetRegressor((10,), random_state=0).fit_sites(sites)
-print(model.privacy_["south"])
+print(f"epsilon spent: {model.privacy_['south'].epsilon:.1f}")
 
 # Each clinic gets the model, and finishes it on its own rows.
 at_home = model.finish(*tables["south"], "south")

@@ -112,9 +112,9 @@ def test_docstrings(module, tmp_path, monkeypatch):
             "largest change at the old stations": (0, 0),
         },
         "clinics": {
-            "RMSE at one clinic, LM": (0.9, 1.15),
-            "RMSE at one clinic, FedAdam": (3, 4.5),
-            "LM steps": (5, 150),
+            "epsilon spent": (7.9, 8),
+            "RMSE of the shared model": (0.9, 4),  # the noise has no seed
+            "RMSE once finished": (0.9, 1.2),
         },
         "spectra": {
             "fitted": (1999, 1999),

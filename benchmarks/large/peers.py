@@ -10,9 +10,9 @@ from benchmarks.networks.peers import torch_layers, torch_module
 
 # The rates and batches that are tried.
 SETTINGS = {
-    "Adam": [(3e-3, 256), (1e-2, 512), (1e-3, 128), (3e-3, 1024), (3e-2, 1024)],
-    "Muon": [(3e-3, 512), (1e-2, 1024), (3e-2, 1024)],
-    "SOAP": [(3e-3, 512), (1e-2, 1024), (3e-2, 1024)],
+    "Adam": [(3e-3, 256), (1e-2, 512), (3e-2, 1024)],
+    "Muon": [(1e-2, 1024)],
+    "SOAP": [(3e-3, 512), (1e-2, 1024)],
     "L-BFGS": [(1, None)],
 }
 

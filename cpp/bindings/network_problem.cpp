@@ -102,6 +102,7 @@ void bind_network_problem(py::module_& module) {
       .def("posterior", &MinibatchProblem::posterior, ReleaseGil())
       .def("finish_within", &MinibatchProblem::finish_within)
       .def("errors", &MinibatchProblem::errors)
+      .def_property_readonly("judge", &MinibatchProblem::judge)
       .def_property_readonly("work", &MinibatchProblem::work)
       .def_property_readonly("weights", [](const MinibatchProblem& p) { return p.weights; })
       .def_property_readonly("evidence", [](const MinibatchProblem& p) { return p.evidence; })

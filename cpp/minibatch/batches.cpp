@@ -75,9 +75,9 @@ void Batches::draw() {
   }
 }
 
-Vectors<float> Batches::transposed(const Part& part, const Layer& layer) const {
-  return {part.transposed.data() + offsets_[&layer - sums_.network().layers.data()], kPartRows,
-          padded_stride<float>(layer.units)};
+Vectors<float> Batches::deltas_by_row(Index p, const Layer& layer) const {
+  return {parts_[p]->transposed.data() + offsets_[&layer - sums_.network().layers.data()],
+          kPartRows, padded_stride<float>(layer.units)};
 }
 
 void Batches::pass(Index p, const float* weights, const Terms& terms) {
@@ -88,7 +88,7 @@ void Batches::pass(Index p, const float* weights, const Terms& terms) {
   sums_.loss().on(part.tile).measure(part.tile, terms.of(part.dataset), part.sums.data());
   part.tile.backward(weights);
   for (const Layer& layer : sums_.network().layers) {
-    transpose(Packet<float>{}, transposed(part, layer), part.tile.deltas(layer));
+    transpose(Packet<float>{}, deltas_by_row(p, layer), part.tile.deltas(layer));
   }
 }
 
@@ -106,7 +106,7 @@ void Batches::find_sensitivities(Index p, const float* weights, const Terms& ter
 void Batches::gradient(Index p, const Layer& layer, Index first_input, Vectors<float> out,
                        Into mode) const {
   const Vectors<float> inputs = parts_[p]->tile.inputs(layer);
-  combine<float>(out, mode, transposed(*parts_[p], layer), {inputs[first_input], 1, inputs.stride},
+  combine<float>(out, mode, deltas_by_row(p, layer), {inputs[first_input], 1, inputs.stride},
                  round_up(layer.units, kLanes<float>));
 }
 

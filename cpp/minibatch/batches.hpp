@@ -37,6 +37,9 @@ class Batches {
   void gradient(Index part, const Layer& layer, Index first_input, Vectors<float> out,
                 Into mode) const;
 
+  // What `pass` found: a vector along the layer's units for each row.
+  Vectors<float> deltas_by_row(Index part, const Layer& layer) const;
+
   Index size() const { return std::ssize(parts_); }
   const Part& operator[](Index part) const { return *parts_[part]; }
 
@@ -46,7 +49,6 @@ class Batches {
     Index row = 0, step = 0, left = 0;
   };
   Index next_row(Index dataset);
-  Vectors<float> transposed(const Part& part, const Layer& layer) const;
 
   const LocalSums& sums_;
   std::mt19937_64 generator_;

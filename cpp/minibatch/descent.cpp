@@ -253,37 +253,45 @@ void KroneckerDescent::move(const Slice& slice, float gain, float rate, float me
   own(mean_) += (1 - memory) * (own(weights_) - own(mean_));
 }
 
-// Offsets act linearly, so a part's own rows give their Gauss-Newton step.
+// Offsets act linearly, so a part's own rows give their Gauss-Newton step. With the rows' inputs A,
+// their curvature c and D = penalties + damping, its dual form is
+//   D⁻¹Aᵀ(AD⁻¹Aᵀ + rows/c)⁻¹(e/c + A·s) − s,  for the shrinkage s = D⁻¹ · penalties · offsets.
 void KroneckerDescent::move_offsets(Index part, double rate) {
-  const Block& block = blocks_.back();
-  const Layer& layer = block.layer;
+  constexpr Index kRows = Batches::kPartRows;
+  const FlushSubnormals flush;
+  const Layer& layer = network_.layers.back();
   const Index dataset = batches_[part].dataset;
-  const Vectors<float> gradient = block.rows(block.gradient);
-  batches_.gradient(part, layer, 0, gradient, Into::kAssign);
-  const Vector penalties = offset_penalties_ / double(sums_.rows()[dataset].count);
   const Tile<float>& tile = batches_[part].tile;
-  const double curvature =
-      terms_.output_weights.row(dataset).maxCoeff() * tile.row_weights().mean();
-  Matrix products = Matrix::Zero(layer.fan_in, layer.fan_in);
-  add_dots<float>({products.data(), layer.fan_in, 1}, tile.inputs(layer), tile.inputs(layer),
-                  tile.length());
-  products *= curvature / Batches::kPartRows;
-  products.diagonal().array() =
-      1.0001 * products.diagonal().array() + penalties.array() + damping();
+  const Vectors<float> inputs = tile.inputs(layer), errors = batches_.deltas_by_row(part, layer);
+  const Vector penalties = offset_penalties_ / double(sums_.rows()[dataset].count);
+  const Vector shift = penalties.array() + damping();
+  const double c = terms_.output_weights.row(dataset).maxCoeff() * tile.row_weights().mean();
+  const auto input = [&](Index i) { return Span<float>(inputs[i], kRows).cast<double>(); };
+
+  Panels<double> scaled;
+  scaled.reset(kRows, layer.fan_in);
+  Vector values(kRows);
+  for (Index i = 0; i < layer.fan_in; ++i) {
+    values = input(i);
+    scaled.set_column(i, values.data(), 1 / std::sqrt(shift[i]));
+  }
   Cholesky<double> factor;
-  factor.reset(layer.fan_in);
-  for (Index i = 0; i < layer.fan_in; ++i) factor.set_column(i, &products(i, i));
+  factor.reset(kRows);
+  factor.update(Into::kAdd, scaled, team_);
+  for (Index r = 0; r < kRows; ++r) factor(r, r) = (1 + 1e-12) * factor(r, r) + kRows / c;
   if (!factor.factor()) return;
+
   auto own = Matrix::Map(&offsets_(dataset, 0), layer.fan_in, layer.units);
-  Vector descent(layer.fan_in);
   for (Index o = 0; o < layer.units; ++o) {
+    const Vector shrinkage = penalties.cwiseQuotient(shift).cwiseProduct(own.col(o));
+    for (Index r = 0; r < kRows; ++r) values[r] = errors[r][o] / c;
+    for (Index i = 0; i < layer.fan_in; ++i) values.array() += shrinkage[i] * input(i);
+    factor.solve_lower(values);
+    factor.solve_upper(values);
     for (Index i = 0; i < layer.fan_in; ++i) {
-      descent[i] = gradient[i][o] / double(Batches::kPartRows) - penalties[i] * own(i, o);
+      own(i, o) +=
+          kOffsetRate * rate * ((input(i) * values.array()).sum() / shift[i] - shrinkage[i]);
     }
-    Vector step = factor.padded(descent);
-    factor.solve_lower(step);
-    factor.solve_upper(step);
-    own.col(o) += std::min(kOffsetRate * rate, 0.5) * step.head(layer.fan_in);
   }
 }
 

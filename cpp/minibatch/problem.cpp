@@ -14,6 +14,7 @@ constexpr double kMeanOfStretch = 1.0 / 4, kMeanOfAll = 1.0 / 8;
 // The share of a stretch's work that the evidence may take, and the limits of its sample.
 constexpr double kEvidenceShare = 0.15, kFewestResiduals = 200, kMostResiduals = 2048;
 constexpr double kSpectrum = 0.4;
+constexpr int kMostUpdates = 6;
 // Steps do not get far where the curvature is below this share of their damping.
 constexpr double kReach = 1e-4;
 
@@ -57,7 +58,7 @@ void MinibatchProblem::finish_within(double seconds) {
 }
 
 Matrix MinibatchProblem::measure(const Vector& stored) const {
-  return (sample_ ? *sample_ : sums_).losses({sums_.sharing().networks(stored), terms});
+  return judge().losses({sums_.sharing().networks(stored), terms});
 }
 
 double MinibatchProblem::value(const Matrix& sums, const Vector& stored) const {
@@ -66,7 +67,7 @@ double MinibatchProblem::value(const Matrix& sums, const Vector& stored) const {
 
 // Stretches grow with the work so far, so that judging them costs little and their mean is steady.
 Index MinibatchProblem::stretch() const {
-  const Index pass = ceil_div((sample_ ? *sample_ : sums_).row_count(), descent_.batch_rows());
+  const Index pass = ceil_div(judge().row_count(), descent_.batch_rows());
   const Index shortest = std::max(kShortest, pass);
   return std::max(shortest, std::min(Index(kGrowth * double(steps_)), kLongest));
 }
@@ -82,9 +83,8 @@ bool MinibatchProblem::estimate(double budget) {
       is_layered ? double(network.fan_ins + network.units) : double(sharing.size());
   double size = kMostResiduals;
   while (size > kFewestResiduals && size * size * (2 * size + depth) > budget) size /= 1.1;
-  const LocalSums sample(
-      network, sums_.loss(), sharing,
-      sampled_rows(sample_ ? *sample_ : sums_, ceil_div(Index(size), network.outputs())), team_);
+  const LocalSums sample(network, sums_.loss(), sharing,
+                         sampled_rows(judge(), ceil_div(Index(size), network.outputs())), team_);
   const auto system = dual_system(true, sample, team_, 0);
   system->assemble({sharing.networks(weights), terms});
   if (!system->factor(penalties_.array() + kReach * descent_.damping() * double(sums_.row_count())))
@@ -102,17 +102,25 @@ bool MinibatchProblem::estimate(double budget) {
   return true;
 }
 
+// One stretch can pass through every row of a small table, and the evidence would then see no
+// noise. So a penalty that is rising fast is brought all the way up before the next.
+void MinibatchProblem::tune() {
+  for (int round = 0; round < kMostUpdates; ++round) {
+    const double before = evidence.penalties().hidden_biases();
+    if (!estimate(round ? 0 : kEvidenceShare * double(stretch()) * descent_.step_cost())) return;
+    evidence.tune_penalties(weights);
+    penalties_ = evidence.penalty_by_weight();
+    if (evidence.penalties().hidden_biases() < 2.5 * before) break;
+  }
+  terms.output_weights = evidence.tuned_output_weights(terms);
+}
+
 double MinibatchProblem::linearize() {
   if (steps_ && sums_.loss().clipping()) {
     terms.thresholds = evidence.tuned_thresholds(sums_now_, terms);
     sums_now_ = measure(weights);
   }
-  if (steps_ && evidence.tuned() &&
-      estimate(kEvidenceShare * double(stretch()) * descent_.step_cost())) {
-    evidence.tune_penalties(weights);
-    penalties_ = evidence.penalty_by_weight();
-    terms.output_weights = evidence.tuned_output_weights(terms);
-  }
+  if (steps_ && evidence.tuned()) tune();
   descent_.set_objective(terms, penalties_);
   excess_ = terms.excess(sums_now_, sums_.loss());
   return value(sums_now_, weights);

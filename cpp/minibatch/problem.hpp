@@ -34,6 +34,9 @@ class MinibatchProblem : public Problem {
   // Brings the evidence's estimates up to the current weights, and returns the descent's inverses.
   std::vector<Matrix> posterior();
 
+  // The rows on which steps are judged.
+  LocalSums& judge() const { return sample_ ? *sample_ : sums_; }
+
   // Multiply-adds so far.
   double work() const { return double(steps_) * descent_.step_cost(); }
 
@@ -49,13 +52,14 @@ class MinibatchProblem : public Problem {
   double value(const Matrix& sums, const Vector& stored) const;
   Index stretch() const;
   bool estimate(double budget);
+  void tune();
 
   LocalSums& sums_;
   Team& team_;
   const NetworkSettings settings_;
   const double most_work_;
   Clock::time_point deadline_ = Clock::time_point::max();
-  std::unique_ptr<LocalSums> sample_;  // that judges the steps, if the rows are many
+  std::unique_ptr<LocalSums> sample_;  // if the rows are many
   KroneckerDescent descent_;
   Vector penalties_, trial_;
   Matrix sums_now_, trial_sums_;

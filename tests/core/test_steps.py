@@ -104,7 +104,11 @@ def test_joint_system_equals_the_stacked_jacobian(name, dual, float32):
         objective = problem.linearize()
         step, determined = problem.step(0.3), problem.determined()
         posterior = Posterior(
-            problem.posterior(0.0), task.groups.by_weight(penalties), 1.0, 0 * task.units
+            "dual" if dual else "primal",
+            problem.posterior(0.0),
+            task.groups.by_weight(penalties),
+            1.0,
+            0 * task.units,
         )
 
     parts = study.linearize(weights)

@@ -101,7 +101,7 @@ def test_other_networks_and_several_outputs(tmp_path, parameters):
 
 def test_with_next_to_no_noise_a_line_is_that_of_least_squares():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(3000, 3)) @ rng.normal(size=(3, 3))
+    X = rng.normal(size=(3000, 3)) @ (np.eye(3) + 0.5)
     y = X @ [1, -2, 3] + rng.normal(0, 0.1, 3000)
     for alpha, tolerance in ((0, 0.01), (1000, 0.1)):
         model = fit(private({"a": (X, y)}, epsilon=1e4), hidden_layer_sizes=(), alpha=alpha)

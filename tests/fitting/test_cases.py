@@ -39,15 +39,20 @@ def test_a_wide_network_on_few_rows_trains_in_the_dual_form(alpha):
     assert (model.result_.kernel, model.result_.reason) == ("dual", "goal")
 
 
-def test_a_fit_too_large_for_memory_is_refused_before_allocating():
+@pytest.mark.parametrize(
+    ("hidden", "curvature", "weights"),
+    [((9100,), "exact", "200,201"), ((4000, 4000), "auto", "16,092,001")],
+)
+def test_a_fit_too_large_for_memory_is_refused_before_allocating(hidden, curvature, weights):
     X = np.zeros((100_000, 20), np.float32)
     LMRegressor(max_iter=0).fit(X[:9], X[:9, 0])
     tracemalloc.start()
-    with pytest.raises(MemoryError, match=r"200,201 weights.*GiB.*Shrink hidden_layer_sizes"):
-        LMRegressor((9100,)).fit(X, X[:, 0])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2**20
+    try:
+        with pytest.raises(MemoryError, match=rf"{weights} weights.*GiB.*Shrink hidden_layer"):
+            LMRegressor(hidden, curvature=curvature).fit(X, X[:, 0])
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("alpha", ["auto", 0])

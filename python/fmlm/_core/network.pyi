@@ -207,6 +207,7 @@ class MinibatchProblem(Problem):
     evidence: Evidence
     terms: Terms
     work: float
+    judge: LocalSums
     def __init__(
         self,
         sums: LocalSums,

@@ -111,7 +111,7 @@ class LMRegressor(_OneNetwork, Regression):
         Keep the factored curvature, which ``return_std`` needs. It can reveal training rows.
     curvature : {"auto", "exact"}, default="auto"
         ``"exact"`` takes the textbook step from every row. ``"auto"`` may sample rows for the
-        curvature, and corrects each step for the network's bending.
+        curvature, corrects each step for bending, and fits a larger network on batches.
     warm_start : bool, default=False
         Go on from the last fit, with its scaling and history.
     random_state : int, NumPy generator or None, default=None

@@ -128,6 +128,7 @@ class BatchSteps(_Loop):
             len(start.losses),
             most_work,
         )
+        self.sums = self.problem.judge  # so that no pass over very many rows follows the fit
         self._control = _core.Pace(task.options.tol)
 
     def run(self, monitor: Monitor | None, spent: float = 0.0) -> _core.Stop:

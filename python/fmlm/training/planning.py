@@ -17,8 +17,9 @@ MAX_WEIGHTS = 10_000_000  # on batches
 _DEAR_ROWS, _FEW_WEIGHTS = 60_000, 1_000
 # Their evidence needs a row of each dataset, and grows with the square of those.
 _MANY_DATASETS = 200
-# Dense steps take over once the batches have done the work of this many.
-_HANDOVER = 10
+# Dense steps take over once the batches have done the work of this many. A goal is often one
+# that only they can reach.
+_HANDOVER, _HANDOVER_WITH_A_GOAL = 30, 1
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def work_for_batches(task: Task) -> float:
     work = form.work if is_dual else min(form.work, sampled.work)
     is_dear = weights > _FEW_WEIGHTS and work > _DEAR_ROWS * architecture.core.pass_cost
     suits = architecture.activations and len(task.rows) <= _MANY_DATASETS
-    return _HANDOVER * work if is_dear and suits else 0
+    steps = _HANDOVER_WITH_A_GOAL if task.options.goal else _HANDOVER
+    return steps * work if is_dear and suits else 0
 
 
 def check_size(

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.blas import strmm
 
 from fmlm.federated.engine import Message, Refusal
 from fmlm.federated.privacy.whitening import architecture_of, whitening
@@ -131,6 +130,8 @@ def _gradient(dataset: Dataset, request: Message, threads: int) -> Array:
 
     The second takes ``error_share`` of the squared length, and the first the rest.
     """
+    from scipy.linalg.blas import strmm  # here, so that a site's process starts quickly
+
     matrix = np.asfortranarray(whitening(request, threads).matrix, np.float32)
     network, live = _network(dataset, request), _live(request)
     gradient, error = np.zeros(len(matrix)), np.zeros(1)

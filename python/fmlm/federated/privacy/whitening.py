@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import cholesky
-from scipy.linalg.lapack import dtrtri
 
 from fmlm import _core
 from fmlm.federated.engine import Message, Refusal
@@ -59,6 +57,8 @@ def whitening(request: Message, threads: int) -> Whitening:
 
 @lru_cache(maxsize=2)
 def _build(key: _Key, threads: int) -> Whitening:
+    from scipy.linalg import cholesky, lapack  # here, so that a site's process starts quickly
+
     request = key.request
     architecture, masks = architecture_of(request), request["masks"]
     if (size := architecture.size) > MOST_WEIGHTS:
@@ -87,5 +87,5 @@ def _build(key: _Key, threads: int) -> Whitening:
         curvature[np.triu(np.outer(mask, mask))] += share / len(part) * triangle
     damping = max(request["damping"], _LEAST_DAMPING * np.trace(curvature) / size)
     curvature[np.diag_indices(size)] += damping
-    matrix = dtrtri(cholesky(curvature.T, lower=True, overwrite_a=True), lower=True)[0]
+    matrix = lapack.dtrtri(cholesky(curvature.T, lower=True, overwrite_a=True), lower=True)[0]
     return Whitening(matrix, float(size - damping * np.square(matrix).sum()), made_up)

@@ -3,6 +3,7 @@
 ``docs/privacy.md`` has the equations.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -105,7 +106,9 @@ class Rounds:
             self._clip *= _CLIP_CUT
         self._least_error = min(self._error, self._least_error * _FORGET)
         pull = np.array(mean) * clip / np.sqrt(1 - _ERROR_SHARE)
-        pull -= white.matrix @ (self._penalties * network.weights)
+        # The clip weakens the rows' pull, by about this factor, so the penalty's must follow.
+        weakening = math.erf(clip / typical / math.sqrt(2))
+        pull -= weakening * white.matrix @ (self._penalties * network.weights)
         return pull @ white.matrix * network.masks.any(axis=0), white.rows[:500]
 
     def _bend(self, step: Array, rows: Array) -> float:

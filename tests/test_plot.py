@@ -97,3 +97,23 @@ def test_a_pipeline_is_drawn_through_its_steps():
     assert_array_equal(fmlm.plot.history(pipeline).lines[0].get_ydata(), pipeline[-1].loss_curve_)
     with pytest.raises(TypeError, match=r"fmlm's estimators.*got a StandardScaler"):
         fmlm.plot.history(pipeline[:1])
+
+
+@pytest.mark.parametrize("kind", ["plain", "complex", "two inputs", "fixed length"])
+def test_curve(kind):
+    x = X[:, 0]
+    model, given, data = {
+        "plain": (lambda x, a: a * np.sin(x), x, y),
+        "complex": (lambda x, a: a * np.exp(1j * x), x, y + 1j * x),
+        "two inputs": (lambda x, a: a * x[1], X.T, y),
+        "fixed length": (lambda x, a: a * x + X[:, 1], x, y),
+    }[kind]
+    fit = fmlm.Curve(model).fit(given, data, sigma=0.3)
+    ax = fmlm.plot.curve(fit)
+    points, curve = ax.lines[:2]
+    assert_array_equal(points.get_ydata(), data.real)
+    assert_allclose(ax.figure.axes[1].lines[0].get_ydata(), fit.residuals.real)
+    assert np.isin(fit.predict(given).real.round(9), curve.get_ydata().round(9)).mean() > 0.95
+    assert (len(curve.get_xdata()) > len(x)) == (kind in ("plain", "complex"))
+    with pytest.raises(TypeError, match=r"Curve\.fit"):
+        fmlm.plot.curve(fmlm.Curve(model))

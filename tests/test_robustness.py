@@ -106,12 +106,14 @@ CURVE = {"f": line, "xdata": X[:, 0], "p0": [0, 1]}
 CALLS = {
     "curve_fit": CURVE | {"ydata": Y},
     "curve_fit_many": CURVE | {"Y": X.T},
+    "leastsq": {"func": np.negative, "x0": [0, 1]},
     "least_squares": {"fun": np.negative, "x0": [0, 1]},
     "save": {"model": FITTED, "path": "model"},
     "load": {"path": "model"},
     "interop.to_onnx": {"model": FITTED, "dataset": 0},
     "interop.fit_torch": {"sequential": None, "X": X, "y": Y},
     "plot.fit": {"model": FITTED, "X": X, "y": Y, "dataset": LABELS},
+    "plot.curve": {"fit": fmlm.Curve(line).fit(X[:, 0], Y)},
     "plot.history": {"model": FITTED},
     "plot.sharing": {"model": FITTED},
     "federated.Limits": {},
@@ -152,6 +154,23 @@ def test_odd_arguments(name, tmp_path, monkeypatch):
         except Exception as error:
             faults.append(f"{parameter}={value!r:.30}: {error!r:.100}")
     assert not faults, "\n".join(faults)
+
+
+def test_odd_arguments_to_a_curve():
+    data = {"x": X[:, 0], "y": Y}
+    for _, _, changed in odd_calls(fmlm.Curve, {"f": line}):
+        with suppress(RuntimeError):
+            outcome(fmlm.Curve(**changed).fit, **data)
+    for _, _, changed in odd_calls(fmlm.Curve(line).fit, data):
+        with suppress(RuntimeError):
+            outcome(fmlm.Curve(line).fit, **changed)
+    fit = fmlm.Curve(line).fit(**data)
+    for method, arguments in (
+        (fit.interval, {"name": "a"}),
+        (fit.predict_interval, {"x": X[:, 0]}),
+    ):
+        for _, _, changed in odd_calls(method, arguments):
+            outcome(method, **changed)
 
 
 @pytest.mark.parametrize("method", ["add_dataset", "fit_sites", "predict", "score"])

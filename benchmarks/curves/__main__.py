@@ -1,4 +1,4 @@
-"""Run as ``python -m benchmarks.curves [accuracy|random|small|large|many|first]...``."""
+"""Run as ``python -m benchmarks.curves [PART]...``."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ import numpy as np
 import scipy.optimize
 
 import fmlm
-from benchmarks.curves import nist
+from benchmarks.curves import families, nist, spots
 from benchmarks.curves.random_problems import peak, random_problem
 
 
@@ -81,6 +81,89 @@ def random(count=1000):
         shares = np.mean(ratios > 1 + 1e-6), np.mean(ratios < 1 - 1e-6)
         rows.append(["yes" if bounded else "no", spread, *(f"{share:.1%}" for share in shares)])
     table(["Bounds", "Spread of starts", "Cost above SciPy's", "Cost below"], *rows)
+
+
+def timed(job):
+    start = time.perf_counter()
+    return job(), time.perf_counter() - start
+
+
+def cost_reached(module, problem, **options):
+    try:
+        return families.cost(problem, module.curve_fit(*problem[:3], **options)[0])
+    except (RuntimeError, ValueError):
+        return np.inf
+
+
+def starts(seeds=range(100, 130)):
+    """A fit is right if its cost is within one part in 10,000 of a fit from the true values."""
+    sets = {
+        name: [families.problem(family, seed) for family in group for seed in seeds]
+        for name, group in (("tuned on", families.TUNED), ("held out", families.HELD_OUT))
+    }
+    sets["NIST"] = [
+        families.Problem(s.model, s.x, s.y, s.certified)
+        for s in nist.load(os.environ["FMLM_DATA"])[::2]
+    ]
+    rows = []
+    for name, problems in sets.items():
+        goals = [
+            min(families.cost(p, p.truth), cost_reached(fmlm, p, p0=p.truth, restarts=0))
+            for p in problems
+        ]
+        goals = (1 + 1e-4) * np.array(goals) + [1e-20 * (p.y @ p.y) for p in problems]
+        ours, times = np.transpose([timed(partial(cost_reached, fmlm, p)) for p in problems])
+        theirs = [cost_reached(scipy.optimize, p) for p in problems]
+        shares = (f"{np.mean(costs <= goals):.1%}" for costs in (ours, theirs))
+        rows.append(
+            [
+                name,
+                len(problems),
+                *shares,
+                *(f"{1e3 * t:.1f} ms" for t in np.quantile(times, [0.5, 0.95])),
+            ]
+        )
+    table(["No start", "Fits", "fmlm", "SciPy", "Median time", "95th percentile"], *rows)
+
+
+def counts(fits=20_000, curves=2000):
+    data = spots.counts(fits)
+    rows = []
+    for name, options in (
+        ('`loss="poisson"`', {"loss": "poisson"}),
+        ("`sigma=√y`", {"sigma": np.sqrt(np.maximum(data, 1)), "absolute_sigma": True}),
+    ):
+        found = fmlm.curve_fit_many(spots.spot, spots.PIXELS, data, spots.START, **options)
+        bias = (found.params.mean(axis=0) - spots.TRUTH) / np.median(found.stderr, axis=0)
+        rows.append(
+            [
+                name,
+                f"{found.success.mean():.2%}",
+                *(f"{b:+.3f}" for b in bias),
+                f"{found.params[:, -1].mean():.3f}",
+            ]
+        )
+    table(
+        [
+            "Bias in standard errors",
+            "Converged",
+            "height",
+            "x",
+            "y",
+            "width",
+            "background",
+            "Its mean",
+        ],
+        *rows,
+    )
+    profile, plain = spots.coverage(curves)
+    table(
+        ["68.3% intervals of a lifetime", "Truth below", "Inside", "Above"],
+        *(
+            [name, *(f"{s:.1%}" for s in shares)]
+            for name, shares in (("profile", profile), ("± standard error", plain))
+        ),
+    )
 
 
 def small():
@@ -179,6 +262,9 @@ def first():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # models overflow on the way, for both solvers
-    parts = {part.__name__: part for part in (accuracy, random, small, large, many, first)}
+    parts = {
+        part.__name__: part
+        for part in (accuracy, random, starts, counts, small, large, many, first)
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -1,6 +1,6 @@
 #include "bindings/python_model.hpp"
 
-#include <complex>
+#include <cstring>
 #include <string>
 
 namespace fmlm::curves {
@@ -18,13 +18,20 @@ py::array real_array(const py::object& result, const std::string& name) {
   py::array array(result);
   if (array.dtype().kind() == 'c') {
     throw py::type_error(name +
-                         " returned complex numbers. Return their real and imaginary parts as "
-                         "separate entries.");
+                         " returned complex numbers where real ones are expected. Give a curve fit "
+                         "complex data, or return real and imaginary parts as separate entries.");
   }
   return array;
 }
 
 }  // namespace
+
+bool is_plain_array(py::handle value) {
+  static PyObject* const kDouble = py::dtype::of<double>().release().ptr();
+  if (Py_TYPE(value.ptr()) != py::detail::npy_api::get().PyArray_Type_) return false;
+  const auto* array = py::detail::array_proxy(value.ptr());
+  return array->descr == kDouble && (array->flags & py::array::c_style);
+}
 
 Callable::Callable(py::handle call) {
   if (call.is_none()) return;
@@ -34,7 +41,7 @@ Callable::Callable(py::handle call) {
   spread_ = fields[2].cast<bool>();
   entry_ = reinterpret_cast<Entry>(fields[3].cast<std::uintptr_t>());
   if (!entry_) return;
-  for (const py::handle item : fields[4]) {
+  for (const py::handle item : fields[5]) {
     const auto array = py::reinterpret_borrow<py::array>(item);
     data_.push_back(array.data());
     shapes_.insert(shapes_.end(), array.shape(), array.shape() + array.ndim());
@@ -63,9 +70,24 @@ py::object Callable::interpret(const Scalar* x, Index n) const {
   };
   if (spread_) {
     set(0, row_ < 0 ? py::object(arguments_[0]) : py::object(arguments_[0][py::int_(row_)]));
-    for (Index j = 0; j < n; ++j) set(1 + j, py::cast(py::make_scalar(x[j])));
+    scalars_.resize(n);
+    for (Index j = 0; j < n; ++j) {
+      auto& [value, object] = scalars_[j];
+      const std::complex<double> wanted = x[j];
+      // A difference changes one parameter, and a NumPy scalar takes longer to make than to reuse.
+      if (!object || !std::is_same_v<Scalar, double> ||
+          std::memcmp(&value, &wanted, sizeof value)) {
+        object = py::cast(py::make_scalar(x[j]));
+        value = std::is_same_v<Scalar, double> ? wanted : std::complex<double>(0, 1);
+      }
+      set(1 + j, object);
+    }
   } else {
-    py::array_t<Scalar> copy(n);
+    auto& api = py::detail::npy_api::get();
+    auto copy = py::reinterpret_steal<py::array_t<Scalar>>(
+        api.PyArray_NewFromDescr_(api.PyArray_Type_, py::dtype::of<Scalar>().release().ptr(), 1, &n,
+                                  nullptr, nullptr, 0, nullptr));
+    if (!copy) throw py::error_already_set();
     std::copy_n(x, n, copy.mutable_data());
     set(0, std::move(copy));
     for (Index i = 0; i < fixed; ++i) set(1 + i, arguments_[i]);
@@ -78,6 +100,35 @@ py::object Callable::interpret(const Scalar* x, Index n) const {
 void PythonModel::select_row(Index row) {
   function_.select_row(row);
   jacobian_.select_row(row);
+}
+
+py::object PythonModel::interpret(const Callable& callable, const Vector& x) {
+  if (!exploring) return callable.interpret(x.data(), x.size());
+  if (!quiet_context_) {
+    quiet_context_ = py::module_::import("contextvars").attr("copy_context")();
+    quiet_context_.attr("run")(py::module_::import("numpy").attr("seterr"), "ignore");
+  }
+  struct Entered {
+    PyObject* context;
+    ~Entered() { PyContext_Exit(context); }
+  };
+  if (PyContext_Enter(quiet_context_.ptr())) throw py::error_already_set();
+  const Entered entered{quiet_context_.ptr()};
+  const auto call = [&] { return callable.interpret(x.data(), x.size()); };
+  return guessing ? guard_.run(call, work_left) : call();
+}
+
+bool PythonModel::excuses(std::exception_ptr error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const py::error_already_set& raised) {
+    py::gil_scoped_acquire gil;
+    return raised.matches(PyExc_Exception);
+  } catch (const py::builtin_exception&) {
+    return true;  // the values were of the wrong kind or number
+  } catch (...) {
+    return false;
+  }
 }
 
 void PythonModel::store(const py::array& result, Vector& values) {
@@ -115,7 +166,15 @@ void PythonModel::evaluate(const Vector& x, Vector& values) {
     // The interpreter repeats the call, and so raises the model's own exception.
   }
   py::gil_scoped_acquire gil;
-  const py::array result = real_array(function_.interpret(x.data(), x.size()), "The function");
+  const py::object returned = interpret(function_, x);
+  if (is_plain_array(returned)) {
+    const auto array = py::reinterpret_borrow<Contiguous>(returned);
+    if (array.ndim() == 1 && size_ && array.size() == size_) {
+      values = Eigen::Map<const Vector>(array.data(), size_);
+      return;
+    }
+  }
+  const py::array result = real_array(returned, "The function");
   if (result.itemsize() < 8 && result.dtype().kind() == 'f') {
     epsilon = result.itemsize() == 4 ? kFloatEpsilon : kHalfEpsilon;
   }
@@ -143,7 +202,7 @@ MatrixView PythonModel::jacobian(const Vector& x) {
   }
   py::gil_scoped_acquire gil;
   last_jacobian_ = {};  // so that the next one can take its memory
-  const py::object result = jacobian_.interpret(x.data(), n);
+  const py::object result = interpret(jacobian_, x);
   if (!py::isinstance<py::array>(result) &&
       (py::hasattr(result, "tocsr") || py::hasattr(result, "matvec"))) {
     throw JacobianNotDense();
@@ -153,9 +212,9 @@ MatrixView PythonModel::jacobian(const Vector& x) {
                         ? array.shape(0) == size_ && array.shape(1) == n
                         : array.ndim() < 2 && array.size() == size_ * n && (size_ == 1 || n == 1);
   if (!fits) {
-    throw py::value_error("The return value of `jac` has wrong shape: expected (" +
-                          std::to_string(size_) + ", " + std::to_string(n) + "), actual " +
-                          shape_of(array) + ".");
+    throw JacobianShapeError("The return value of `jac` has wrong shape: expected (" +
+                             std::to_string(size_) + ", " + std::to_string(n) + "), actual " +
+                             shape_of(array) + ".");
   }
   const bool column_major = py::array_t<double, py::array::f_style>::check_(array);
   if (!column_major) array = Contiguous(array);

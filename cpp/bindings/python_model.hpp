@@ -2,11 +2,13 @@
 
 #include <pybind11/numpy.h>
 
+#include <complex>
 #include <cstdint>
 #include <functional>
 #include <vector>
 
 #include "bindings/bindings.hpp"
+#include "bindings/call_guard.hpp"
 #include "curves/model.hpp"
 
 namespace fmlm::curves {
@@ -14,6 +16,13 @@ namespace fmlm::curves {
 // Thrown when the user's Jacobian is a sparse matrix or an operator.
 struct JacobianNotDense : std::exception {
   const char* what() const noexcept override { return "The Jacobian is not a dense array."; }
+};
+
+// Whether it is a contiguous float64 array, and not of a subclass such as a masked array.
+bool is_plain_array(py::handle value);
+
+struct JacobianShapeError : py::value_error {
+  using py::value_error::value_error;
 };
 
 // A user's function with its fixed arguments, called as f(xdata, *x) or as f(x, *arguments).
@@ -49,6 +58,8 @@ class Callable {
   std::vector<Index> shapes_;
   const char* first_row_ = nullptr;
   Index row_bytes_ = 0;
+  // The parameters of the last call, as numbers and as objects.
+  mutable std::vector<std::pair<std::complex<double>, py::object>> scalars_;
 };
 
 // The Model of a Python function. Its methods take the GIL when they need it.
@@ -61,6 +72,7 @@ class PythonModel final : public Model {
   void evaluate(const Vector& x, Vector& values) override;
   void evaluate_imaginary(const Vector& x, Index j, double step, Vector& values) override;
   MatrixView jacobian(const Vector& x) override;
+  bool excuses(std::exception_ptr error) override;
   bool prefetches() const override { return bool(prefetcher); }
   void prefetch(const Matrix& points) override;
 
@@ -75,6 +87,8 @@ class PythonModel final : public Model {
   std::function<void()> poll;
 
  private:
+  // Calls through the interpreter, with NumPy's warnings off if the model is being explored.
+  py::object interpret(const Callable& callable, const Vector& x);
   void store(const py::array& result, Vector& values);
 
   Callable function_, jacobian_;
@@ -82,6 +96,8 @@ class PythonModel final : public Model {
   Index unpolled_ = 0;
   Vector compiled_jacobian_;
   py::object last_jacobian_;
+  py::object quiet_context_;
+  CallGuard guard_;
 };
 
 }  // namespace fmlm::curves

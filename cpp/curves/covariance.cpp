@@ -16,61 +16,96 @@ constexpr double kDetermined = 1e-2;
 }  // namespace
 
 Jacobian& Fit::final_jacobian() {
-  if (jacobian_current_ && !loss_.robust()) return jacobian_;
+  if (jacobian_current_ && !loss_.reweights()) return jacobian_;
   if (jacobian_current_) --jacobians_;
   jacobian_.transposed_product(differentiate(0, kEpsilon), gradient_);
   return jacobian_;
 }
 
-// A bound can switch other parameters off, as a peak's height of zero does its centre and width.
-// The rest are still determined. Any other parameter without an effect is a fault of the model.
-bool Fit::find_effective(const Vector& norms) {
-  effective_.clear();
-  for (Index j = 0; j < norms.size(); ++j) {
-    if (norms[j] > 0) effective_.push_back(j);
-  }
-  const bool on_bound =
-      (here_.x.array() == bounds.lower.array() || here_.x.array() == bounds.upper.array()).any();
-  return on_bound ? !effective_.empty() : std::ssize(effective_) == norms.size();
+double Fit::column_error(Index j) const {
+  return std::max(differences_.errors()[j], 4 * model_.epsilon * curvature_.norms()[j]);
 }
 
-bool Fit::covariance(bool absolute, double* out) {
+// Inverts JᵀJ over the effective parameters. If the Jacobian's errors explain more than `limit` of
+// the variances, returns the parameter that is most to blame, and else −1.
+Index Fit::invert(Matrix& inverse, double limit) {
   const Index n = here_.x.size();
-  Eigen::Map<Matrix> result(out, n, n);
+  curvature_.restrict(effective_, curvature_.norms(), 1e-6);
+  if (const Index j = curvature_.dependent(); j >= 0) return j;
+  inverse.setZero(n, n);
+  double doubt = 0, most = -1;
+  Index worst = -1;
+  for (const Index j : effective_) {
+    work_ = Vector::Unit(n, j);
+    curvature_.solve(work_);
+    inverse.col(j).tail(n - j) = work_.tail(n - j);
+    inverse.row(j).tail(n - j) = work_.tail(n - j);
+    const double share = work_[j] * column_error(j) * column_error(j);
+    doubt += share;
+    if (!(share <= most)) most = share, worst = j;
+  }
+  return doubt < limit ? -1 : worst;
+}
+
+// A column that was left out is a combination of the others, or nothing. The parameters that take
+// part in it can be traded for its own, and are as undetermined.
+void Fit::mark_undetermined(Matrix& inverse) {
+  const Index n = here_.x.size();
+  const Vector& norms = curvature_.norms();
+  std::vector<bool> undetermined(n, false);
+  for (Index j = 0; j < n; ++j) {
+    if (std::ranges::binary_search(effective_, j)) continue;
+    undetermined[j] = true;
+    if (norms[j] == 0) continue;
+    curvature_.product(Vector::Unit(n, j), work_);
+    curvature_.solve(work_);
+    double error = column_error(j);
+    for (const Index i : effective_) error += std::abs(work_[i]) * column_error(i);
+    for (const Index i : effective_) {
+      const double noise =
+          std::max(1e-7 * norms[j] / norms[i], 10 * error * std::sqrt(inverse(i, i)));
+      if (std::abs(work_[i]) > std::min(noise, 0.1 * norms[j] / norms[i]) &&
+          norms[j] > 10 * column_error(j))
+        undetermined[i] = true;
+    }
+  }
+  for (Index j = 0; j < n; ++j) {
+    for (Index i = 0; undetermined[j] && i < n; ++i) {
+      inverse(i, j) = inverse(j, i) = undetermined[i] ? kInfinity : 0;
+    }
+  }
+}
+
+void Fit::covariance(bool absolute, Matrix& result) {
+  const Index n = here_.x.size();
   const Index omitted =
-      observations.weights.size() > 1 ? (observations.weights.array() == 0).count() : 0;
+      observations_.weights.size() > 1 ? (observations_.weights.array() == 0).count() : 0;
   const Index freedom = here_.residuals.size() - omitted - n;
+  absolute |= loss_.poisson();
 
   // The last Jacobian serves if the step since then was negligible.
   const bool moved =
       !jacobian_current_ && (step_.array().abs() > 1e-4 * differences_.typical().array()).any();
-  bool renew = moved || loss_.robust() || jacobian_.borrowed();
+  bool renew = moved || loss_.reweights() || jacobian_.borrowed();
   while (freedom >= (absolute ? 0 : 1)) {
-    if (renew) curvature_.build(jacobian_, differentiate(0, kEpsilon), gradient_, team_);
-    const Vector& norms = curvature_.norms();
-    if (!norms.allFinite() || !find_effective(norms)) break;
-    curvature_.restrict(effective_, norms, 1e-6);
-    double doubt = curvature_.independence() > 1e-27 ? 0 : kInfinity;
+    if (renew)
+      curvature_.build(jacobian_, differentiate(0, loss_.poisson() ? 1e-200 : kEpsilon), gradient_,
+                       team_);
+    if (!curvature_.norms().allFinite()) break;
+    effective_.clear();
     for (Index j = 0; j < n; ++j) {
-      work_ = Vector::Unit(n, j);
-      curvature_.solve(work_);
-      result.col(j).tail(n - j) = work_.tail(n - j);
-      result.row(j).tail(n - j) = work_.tail(n - j);
-      if (norms[j] == 0) continue;
-      const double error = std::max(differences_.errors()[j], 4 * model_.epsilon * norms[j]);
-      doubt += work_[j] * error * error;
+      if (curvature_.norms()[j] > 0) effective_.push_back(j);
     }
-    renew = !(doubt < kAccurate) && differences_.sharpen();
+    Index doubtful = invert(result, differences_.rough() ? kAccurate : kDetermined);
+    renew = doubtful >= 0 && differences_.sharpen();
     if (renew) continue;
-    if (!(doubt < kDetermined)) break;
-    if (!absolute) result *= 2 * here_.cost / double(freedom);
-    for (Index j = 0; j < n; ++j) {
-      if (norms[j] == 0) result(j, j) = kInfinity;
-    }
-    return true;
+    for (; doubtful >= 0; doubtful = invert(result, kDetermined)) std::erase(effective_, doubtful);
+    if (std::ssize(effective_) < n) mark_undetermined(result);
+    if (!absolute)
+      result = result.array().isInf().select(result, result * (2 * here_.cost / double(freedom)));
+    return;
   }
-  result.setConstant(kInfinity);
-  return false;
+  result.setConstant(n, n, kInfinity);
 }
 
 }  // namespace fmlm::curves

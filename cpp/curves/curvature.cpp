@@ -135,6 +135,13 @@ void Curvature::prepare_root() {
   }
 }
 
+Index Curvature::dependent() const {
+  for (Index k = 0; use_root_ && k < ridge_.size(); ++k) {
+    if (ridge_[k] > 0) return free_[k];
+  }
+  return -1;
+}
+
 void Curvature::factor(double damping) {
   if (damping == damping_) return;
   damping_ = damping;

@@ -27,6 +27,9 @@ class Curvature {
   // The least such share.
   double independence() const { return independence_; }
 
+  // A free parameter whose column depends on those before it, or −1.
+  Index dependent() const;
+
   void factor(double damping);
   // Replaces b with p, which is zero outside the free parameters.
   void solve(Vector& b);

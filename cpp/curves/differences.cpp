@@ -21,6 +21,46 @@ bool Differences::sharpen() {
   return true;
 }
 
+// Over a quarter of the step, a smooth model bends a quarter as much for its change. A bend that
+// does not fade so is noise. A central difference over a step h is then off by a share of about
+// noise/(slope·h) + (κh)², where κh is the smooth bend for the change.
+bool Differences::widen(const Vector& x, const Vector& values, double change) {
+  Vector widths(x.size()), slopes(x.size()), curvatures(x.size());
+  spare_.resize(values.size());
+  point_ = x;
+  double noise = 0;
+  for (Index j = 0; j < x.size(); ++j) {
+    double step = std::min(0.05 * (typical_[j] > 0 ? typical_[j] : 1), 64 * change / norms_[j]);
+    double last = kInfinity, last_change = 0;
+    widths[j] = slopes[j] = curvatures[j] = 0;
+    for (Index calls = 0; calls < kCallsToWiden; calls += 2, step /= 4) {
+      const Estimate at = difference(x, values, j, stencil(x, j, step, true), spare_.data());
+      const double crooked = at.bend / at.change;
+      if (!std::isfinite(crooked)) continue;
+      if (widths[j] == 0) {
+        widths[j] = at.step;
+        slopes[j] = at.change / at.step;
+        curvatures[j] = crooked / at.step;
+      }
+      if (crooked < 1e-4) break;
+      // A wave can look straight by chance, but its change then does not shrink with the step.
+      if (crooked > 0.6 * last && last < 0.3 && at.change < 0.7 * last_change) {
+        noise = std::max(noise, at.bend);
+        break;
+      }
+      last = crooked;
+      last_change = at.change;
+    }
+  }
+  if (noise == 0) return false;
+  for (Index j = 0; j < x.size(); ++j) {
+    const double best = std::cbrt(noise / (slopes[j] * curvatures[j] * curvatures[j]));
+    widths[j] = widths[j] > 0 ? std::min(2 * widths[j], best) : first_step(x, j);
+  }
+  widths_ = widths;
+  return true;
+}
+
 void Differences::evaluate(const Vector& x, Vector& values) {
   ++calls_;
   model_.evaluate(x, values);
@@ -44,6 +84,7 @@ void Differences::learn_scales(const Vector& x, const Vector& norms) {
 
 void Differences::differentiate(const Vector& x, const Vector& values, Jacobian& jacobian) {
   const Index m = values.size(), n = x.size();
+  jumped_ = false;
   size_ = values.norm();
   largest_size_ = std::max(largest_size_, size_);
   if (method_ == Derivatives::kAnalytic) {
@@ -67,6 +108,7 @@ void Differences::differentiate(const Vector& x, const Vector& values, Jacobian&
 }
 
 double Differences::first_step(const Vector& x, Index j) const {
+  if (wide()) return widths_[j];
   if (settings_.diff_step.size()) {
     const double step = std::abs(settings_.diff_step[j] * x[j]);
     if (x[j] + step != x[j]) return step;
@@ -157,7 +199,9 @@ void Differences::fill_column(const Vector& x, const Vector& values, Index j, do
   };
 
   const double lost = square_root_ * fourth_root_ * term_size_;
-  if (!settings_.diff_step.size() && estimate.change < lost) {
+  const bool adapt = adaptive() && !wide();
+  // Even a step that the user set is lengthened if rounding hides it, as it does near zero.
+  if (!wide() && estimate.change < lost) {
     const double modest = 1e-3 * std::max(1.0, typical_[j]);
     const double longest = std::max(modest, 1e-12 * size_);
     // A longer step must show the same straight line, only more clearly.
@@ -172,7 +216,7 @@ void Differences::fill_column(const Vector& x, const Vector& values, Index j, do
       const double length = std::min(longest, growth * estimate.step);
       if (length < 2 * estimate.step || !retry(length, clearer)) break;
     }
-  } else if (!settings_.diff_step.size()) {
+  } else if (adapt) {
     // So large a change from so short a step may hide curvature, which only three points show.
     if (!central && estimate.change > fourth_root_ * largest_size_) {
       retry(step, [](Estimate) { return true; });
@@ -188,6 +232,7 @@ void Differences::fill_column(const Vector& x, const Vector& values, Index j, do
     }
   }
 
+  jumped_ |= adapt && estimate.bend > std::max(0.5 * estimate.change, square_root_ * term_size_);
   const double norm = estimate.change / estimate.step;
   const double rounding = epsilon_ * std::max(term_size_, norm * std::abs(x[j]));
   // A bend that remains is a kink or noise, which says nothing of the other points' slopes.

@@ -25,12 +25,25 @@ class Differences {
   const Vector& largest() const { return largest_; }
   // An estimate of the norm of each column's error, or zero where nothing was differenced.
   const Vector& errors() const { return errors_; }
+  // Whether a difference of the last Jacobian lay across a jump in the model.
+  bool jumped() const { return jumped_; }
   Index calls() const { return calls_; }
-  void forget_calls() { calls_ = 0; }
+  // Before another problem.
+  void forget() { calls_ = 0, widths_.resize(0); }
 
-  bool rough() const { return method_ == Derivatives::kForward; }
+  bool rough() const { return method_ == Derivatives::kForward && !wide(); }
   // Moves from forward to central differences, if that is still to do.
   bool sharpen();
+
+  // Whether the steps are ours to choose.
+  bool adaptive() const {
+    return (rough() || method_ == Derivatives::kCentral) && !settings_.diff_step.size();
+  }
+  // Looks for noise in the model, over steps that change its values by about `change`. If there is
+  // any, each parameter takes from now on a step that is long enough to average it out.
+  bool widen(const Vector& x, const Vector& values, double change);
+  bool wide() const { return widths_.size(); }
+  static constexpr Index kCallsToWiden = 12;  // at most, for each parameter
 
  private:
   // The one or two values of a parameter at which a difference evaluates the model.
@@ -60,6 +73,7 @@ class Differences {
 
   Derivatives method_ = Derivatives::kForward;
   Index calls_ = 0;
+  bool jumped_ = false;
   // Powers of the model's rounding error ε.
   double epsilon_ = 0, square_root_ = 0, cube_root_ = 0, fourth_root_ = 0;
   // The norm of the values: now, the largest yet, and that of the terms they are made of.
@@ -67,6 +81,8 @@ class Differences {
   Vector typical_, largest_, norms_, errors_;
   // The distance over which the model bends, for parameters where that is far less than |x|.
   Vector curved_;
+  // The steps for a noisy model.
+  Vector widths_;
   Vector point_, near_, far_, spare_;
 };
 

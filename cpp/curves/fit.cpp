@@ -42,7 +42,12 @@ Status Fit::descend(const Eigen::Ref<const Vector>& start, Metric metric, Index 
   Options options;
   options.timed = false;
   if (callback_) {
-    options.callback = [&](const State&) { return here_.cost < best_.cost && callback_(); };
+    options.callback = [&](const State&) {
+      in_callback_ = true;  // and stays so if it throws
+      const bool stop = here_.cost < best_.cost && callback_();
+      in_callback_ = false;
+      return stop;
+    };
   }
   return status_of(minimize(*this, radius_, options, state_).reason);
 }
@@ -52,10 +57,10 @@ std::optional<Status> Fit::begin(const Eigen::Ref<const Vector>& start) {
   for (auto* history : {&state_.losses, &state_.dampings, &state_.relative_decreases}) {
     history->clear();
   }
-  small_steps_ = poor_steps_ = vanished_steps_ = 0;
+  small_steps_ = poor_steps_ = vanished_steps_ = noisy_failures_ = 0;
   last_predicted_ = 0;
   reweighting_ = 1;
-  learning_ = jacobian_current_ = false;
+  learning_ = jacobian_current_ = widened_ = false;
   here_.x = start;
   scale_.setZero(start.size());
   largest_norms_.setZero(start.size());
@@ -64,7 +69,7 @@ std::optional<Status> Fit::begin(const Eigen::Ref<const Vector>& start) {
 
   if (!start.allFinite()) return Status::kStartNotFinite;
   for (Index j = 0; j < start.size(); ++j) {
-    const double lower = bounds.lower[j], upper = bounds.upper[j];
+    const double lower = bounds_.lower[j], upper = bounds_.upper[j];
     if (start[j] > lower && start[j] < upper) continue;
     if (start[j] != lower && start[j] != upper) return Status::kStartOutOfBounds;
     // As in SciPy, the model is first evaluated just inside.
@@ -86,27 +91,23 @@ std::optional<Status> Fit::begin(const Eigen::Ref<const Vector>& start) {
 
 void Fit::evaluate(Point& point) {
   differences_.evaluate(point.x, point.values);
-  if (evaluations_++ == 0) {
-    target_ = observations.target;
-    if (target_.size() == 1) target_.setConstant(point.values.size(), observations.target[0]);
-    if (target_.size()) observations.whiten(target_.data(), target_.size());
-  }
+  if (evaluations_++ == 0) observations_.whitened_target(point.values.size(), target_);
   if (target_.size()) {
     point.residuals = point.values - target_;
   } else {
     point.residuals = point.values;
   }
-  point.cost = loss_.cost(point.residuals);
+  point.cost = loss_.cost(point.residuals, target_);
 }
 
 void Fit::move(const Vector& step, Point& point) {
   point.x = here_.x + step;
   for (Index j = 0; j < step.size(); ++j) {
     if (std::abs(point.x[j]) <= 2 * kEpsilon * std::abs(step[j])) point.x[j] = 0;  // only rounding
-    if (step[j] <= bounds.lower[j] - here_.x[j]) point.x[j] = bounds.lower[j];
-    if (step[j] >= bounds.upper[j] - here_.x[j]) point.x[j] = bounds.upper[j];
+    if (step[j] <= bounds_.lower[j] - here_.x[j]) point.x[j] = bounds_.lower[j];
+    if (step[j] >= bounds_.upper[j] - here_.x[j]) point.x[j] = bounds_.upper[j];
   }
-  point.x = point.x.cwiseMax(bounds.lower).cwiseMin(bounds.upper);
+  point.x = point.x.cwiseMax(bounds_.lower).cwiseMin(bounds_.upper);
 }
 
 // Evaluates the Jacobian at x, and returns the v for which the gradient is Jᵀv. For a robust loss
@@ -115,8 +116,8 @@ const Vector& Fit::differentiate(double least_share, double least_curvature) {
   ++jacobians_;
   jacobian_current_ = true;
   differences_.differentiate(here_.x, here_.values, jacobian_);
-  if (!loss_.robust()) return here_.residuals;
-  loss_.derivatives(here_.residuals, slope_, weights_);
+  if (!loss_.reweights()) return here_.residuals;
+  loss_.derivatives(here_.residuals, target_, slope_, weights_);
   weights_ = weights_.cwiseMax(least_share * slope_).cwiseMax(least_curvature).cwiseSqrt();
   jacobian_.own().array().colwise() *= weights_.array();
   slope_ = slope_.cwiseProduct(here_.residuals).cwiseQuotient(weights_);
@@ -130,7 +131,7 @@ double Fit::linearize() {
   if (!jacobian_finite_) {
     // An infinite slope on a bound, as of √x at 0, only keeps that parameter there.
     for (Index j = 0; j < gradient_.size(); ++j) {
-      const bool on_bound = here_.x[j] == bounds.lower[j] || here_.x[j] == bounds.upper[j];
+      const bool on_bound = here_.x[j] == bounds_.lower[j] || here_.x[j] == bounds_.upper[j];
       if (on_bound && !std::isfinite(curvature_.norms()[j])) jacobian_.own().col(j).setZero();
     }
     curvature_.build(jacobian_, v, gradient_, team_);
@@ -150,7 +151,7 @@ double Fit::linearize() {
   } else {
     secant_.clear();
   }
-  learning_ = stuck_ = false;
+  learning_ = stuck_ = widened_ = false;
   return here_.cost;
 }
 
@@ -180,8 +181,8 @@ double Fit::first_radius(double residual_norm) const {
 
 void Fit::update_box() {
   Bounds& box = solver_.box;
-  box.lower = bounds.lower - here_.x;
-  box.upper = bounds.upper - here_.x;
+  box.lower = bounds_.lower - here_.x;
+  box.upper = bounds_.upper - here_.x;
   for (Index j = 0; j < pressed_.size(); ++j) {
     if (pressed_[j] >= kApproaches) continue;
     const double near = 1e-6 * differences_.typical()[j];
@@ -222,7 +223,7 @@ double Fit::try_step() {
 bool Fit::correct_trial() {
   const double shortfall = predicted_ - (here_.cost - trial_.cost);
   if (!std::isfinite(shortfall) || shortfall < 0.25 * predicted_) return false;
-  if (loss_.robust() || budget_spent() || !secant_.empty()) return false;
+  if (loss_.reweights() || budget_spent() || !secant_.empty()) return false;
 
   work_ = trial_.x - here_.x;
   discrepancy_ = here_.residuals - trial_.residuals;
@@ -246,7 +247,7 @@ bool Fit::correct_trial() {
 void Fit::accept() {
   const double gain = (here_.cost - trial_.cost) / predicted_;
   const bool settled = damping_ == 0 && !solver_.clipped() && predicted_ < 0.1 * here_.cost;
-  learning_ = settled && !loss_.robust() && (!secant_.empty() || std::abs(gain - 1) > 0.01);
+  learning_ = settled && !loss_.reweights() && (!secant_.empty() || std::abs(gain - 1) > 0.01);
   if (learning_) {
     last_step_ = trial_.x - here_.x;
     jacobian_.transposed_product(trial_.residuals, old_gradient_);

@@ -14,18 +14,22 @@ namespace fmlm::curves {
 // radius. One Fit can serve many fits in turn, and then reuses its memory.
 class Fit final : private Problem {
  public:
-  Fit(Model& model, const Settings& settings, Team& team)
-      : model_(model), settings_(settings), team_(team), loss_(settings.loss) {}
-
-  // Set these before each run.
-  Observations observations;
-  Bounds bounds;
+  // The observations, the bounds and the settings, but for their loss, may change between runs.
+  Fit(Model& model, const Observations& observations, const Bounds& bounds,
+      const Settings& settings, Team& team)
+      : model_(model),
+        observations_(observations),
+        bounds_(bounds),
+        settings_(settings),
+        team_(team),
+        loss_(settings.loss) {}
 
   // `callback` follows each accepted step, and ends the fit by returning true.
   Status run(const Eigen::Ref<const Vector>& start, std::function<bool()> callback = {});
 
   const Vector& x() const { return here_.x; }
   const Vector& residuals() const { return here_.residuals; }
+  double residual_norm() const { return residual_norm_; }
   double cost() const { return here_.cost; }
   double first_cost() const { return first_cost_; }
   Index steps() const { return steps_; }
@@ -33,15 +37,26 @@ class Fit final : private Problem {
   Index jacobians() const { return jacobians_; }
   Index calls() const { return differences_.calls(); }
 
+  // The whitened target.
+  const Vector& target() const { return target_; }
+  // Near x, after a run that found a point: the norms of the Jacobian's columns, and how far those
+  // that no bound holds are from depending on each other.
+  const Vector& norms() const { return final_norms_; }
+  double independence() const { return final_independence_; }
+  // Whether the residuals are only the rounding of the model's terms.
+  bool exact() const { return exact_; }
+  // Whether the fit ended at a jump, or with a promised decrease that no step delivered.
+  bool stalled() const { return stalled_; }
+
   // The Jacobian at x, scaled so that JᵀJ is the Gauss-Newton Hessian of the cost, and the
   // gradient.
   Jacobian& final_jacobian();
   const Vector& gradient() const { return gradient_; }
 
-  // Writes the n² entries of the parameters' covariance, scaled by the residuals' variance unless
-  // `absolute`. If the data do not determine the parameters, writes infinities and returns false.
+  // Writes the parameters' covariance, scaled by the residuals' variance unless
+  // `absolute`. A parameter that the data do not determine has an infinite variance.
   // Call it before `final_jacobian`.
-  bool covariance(bool absolute, double* out);
+  void covariance(bool absolute, Matrix& result);
 
  private:
   struct Point {
@@ -64,7 +79,8 @@ class Fit final : private Problem {
   Status descend(const Eigen::Ref<const Vector>& start, Metric metric, Index evaluations);
   void descend_again(const Eigen::Ref<const Vector>& start, Metric metric, Index evaluations,
                      Outcome& outcome);
-  Outcome judge(Status status) const;
+  Outcome judge(Status status);
+  double term_size() const;
 
   double linearize() override;
   std::optional<Proposal> propose(double radius) override;
@@ -88,15 +104,21 @@ class Fit final : private Problem {
   std::optional<Reason> converged(const Trial& trial);
   bool budget_spent() const;
   std::optional<Stop> check_budget() const;
-  bool find_effective(const Vector& norms);
+  bool model_is_rough(const Trial& trial);
+  double column_error(Index j) const;
+  Index invert(Matrix& inverse, double limit);
+  void mark_undetermined(Matrix& inverse);
 
   Model& model_;
+  const Observations& observations_;
+  const Bounds& bounds_;
   const Settings& settings_;
   Team& team_;
   Loss loss_;
   State state_;
   TrustRadius radius_;
   std::function<bool()> callback_;
+  bool in_callback_ = false;
   Index steps_ = 0, evaluations_ = 0, jacobians_ = 0, evaluation_limit_ = 0;
   double first_cost_ = 0;
 
@@ -107,8 +129,11 @@ class Fit final : private Problem {
   Metric metric_ = Metric::kJacobian;
   Vector largest_norms_;
   double first_independence_ = 1;
+  Vector final_norms_;
+  double final_independence_ = 1, residual_norm_ = 0;
+  bool exact_ = false, stalled_ = false;
   Vector gradient_, scale_, step_;
-  Differences differences_{model_, observations, bounds, settings_};
+  Differences differences_{model_, observations_, bounds_, settings_};
   Jacobian jacobian_;
   Curvature curvature_;
   StepSolver solver_{curvature_, gradient_, scale_};
@@ -128,6 +153,11 @@ class Fit final : private Problem {
   int poor_steps_ = 0;
   // Linearisations at which the cost was nothing beside the first.
   int vanished_steps_ = 0;
+  // Looks for noise in the model that are left to this run, and trials that have failed since
+  // noise was found.
+  int noise_probes_ = 0, noisy_failures_ = 0;
+  // The differences have just been widened, and the Jacobian must be renewed.
+  bool widened_ = false;
   // No further step is proposed from this linearisation.
   bool stuck_ = false;
   // The last step, and the old Jacobian's gradient at its end, if they are to be remembered.

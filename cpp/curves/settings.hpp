@@ -6,8 +6,9 @@ namespace fmlm::curves {
 
 enum class Derivatives { kAnalytic, kForward, kCentral, kComplexStep };
 
-// SciPy's codes, and below them the reasons that a fit has no result.
+// SciPy's codes, and below them the other reasons that a fit fails.
 enum class Status {
+  kRunaway = -7,
   kModelRaised = -6,
   kJacobianNotFinite = -5,
   kStartNotFinite = -4,
@@ -36,6 +37,11 @@ struct Settings {
   // The first trust radius, as a multiple of the scaled start.
   double radius_factor = 1;
   Loss loss;
+  // Whether a doubtful descent may be repeated, and its end probed.
+  bool restarts = false;
+  // The most rounds of the search for a start, and the calls after which it must end.
+  Index search_rounds = 0;
+  Index search_calls = 0;
 };
 
 }  // namespace fmlm::curves

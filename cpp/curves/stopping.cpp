@@ -14,6 +14,8 @@ constexpr double kRoughIndependence = 1e-6;
 constexpr int kMaxSmallSteps = 6;
 // Enough to finish a fit whose data are merely tiny beside the start.
 constexpr int kMaxVanishedSteps = 40;
+// Trials that may fail once the model is known to be noisy. Shorter steps would only chase noise.
+constexpr int kMaxNoisyFailures = 3;
 
 }  // namespace
 
@@ -33,8 +35,11 @@ std::optional<Stop> Fit::check_start() {
   const double best = solver_.best_decrease();
   const double limit = settings_.gtol * settings_.gtol, cost = std::abs(here_.cost);
   // Residuals that only tend to zero, at a singular solution or at infinity, meet no relative rule.
-  vanished_steps_ +=
-      cost <= kEpsilon * kEpsilon * first_cost_ && gradient_.cwiseAbs().maxCoeff() < limit;
+  // Unlike those of tiny data, they have vanished beside the model's present terms as well.
+  if (cost <= kEpsilon * kEpsilon * first_cost_ && gradient_.cwiseAbs().maxCoeff() < limit) {
+    const bool solved = here_.residuals.norm() <= std::sqrt(kEpsilon) * term_size();
+    vanished_steps_ += solved ? kMaxVanishedSteps / 2 : 1;
+  }
   if (vanished_steps_ > kMaxVanishedSteps || (best >= 0 && best <= limit * cost)) {
     return Stop{Reason::kSmallGradient};
   }
@@ -44,6 +49,17 @@ std::optional<Stop> Fit::check_start() {
 std::optional<Stop> Fit::check_trial(const Trial& trial) {
   const double cost = std::abs(trial.objective);
   const bool delicate = solver_.independence() < kRoughIndependence;
+
+  if (differences_.wide()) {
+    noisy_failures_ += TrustRadius::went_badly(trial);
+    if (noisy_failures_ > kMaxNoisyFailures) return Stop{Reason::kSmallDecrease};
+  } else if (model_is_rough(trial)) {
+    widened_ = stuck_ = true;
+    learning_ = jacobian_current_ = false;
+    largest_norms_.setZero();
+    radius_.reset(0);
+    return check_budget();
+  }
 
   if (const auto reason = converged(trial)) {
     // If the model still promised much, its Jacobian may be at fault.
@@ -65,7 +81,25 @@ std::optional<Stop> Fit::check_trial(const Trial& trial) {
   return check_budget();
 }
 
+// A smooth model follows its Jacobian over a step that is short for every parameter. One that does
+// not may hold an adaptive solver or a random number, and then needs far wider differences.
+bool Fit::model_is_rough(const Trial& trial) {
+  if (trial.accepted || !noise_probes_ || !differences_.adaptive() || loss_.poisson()) return false;
+  work_ = trial_.x - here_.x;
+  if ((work_.array().abs() > 0.03 * differences_.typical().array()).any()) return false;
+  const double change = curvature_.norms().cwiseProduct(work_).norm();
+  discrepancy_ = here_.residuals - trial_.residuals;
+  if (loss_.reweights()) discrepancy_.array() *= weights_.array();
+  jacobian_.add_product(work_, discrepancy_);
+  const double least = std::max(0.1 * change, 1e-5 * here_.residuals.norm());
+  if (!(discrepancy_.norm() > std::max(least, 1e3 * model_.epsilon * term_size()))) return false;
+  if (calls() + Differences::kCallsToWiden * work_.size() >= settings_.max_calls) return false;
+  --noise_probes_;
+  return differences_.widen(here_.x, here_.values, here_.residuals.norm());
+}
+
 bool Fit::sharpen() {
+  if (widened_) return true;
   if (!differences_.sharpen()) return false;
   radius_.reset(1e3 * radius_.value());
   return true;

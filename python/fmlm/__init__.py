@@ -7,10 +7,11 @@ from fmlm._lazy import lazy_names
 if TYPE_CHECKING:
     from fmlm import federated, fedopt, interop, plot
     from fmlm.estimators import LMClassifier, LMRegressor, MultiDatasetRegressor, load, save
-    from fmlm.optimize import curve_fit, curve_fit_many, least_squares
+    from fmlm.optimize import Curve, curve_fit, curve_fit_many, least_squares, leastsq
     from fmlm.sharing import PartialPooling, RandomMasks
 
 __all__ = [
+    "Curve",
     "LMClassifier",
     "LMRegressor",
     "MultiDatasetRegressor",
@@ -22,6 +23,7 @@ __all__ = [
     "fedopt",
     "interop",
     "least_squares",
+    "leastsq",
     "load",
     "plot",
     "save",
@@ -31,7 +33,9 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     dict.fromkeys(["LMClassifier", "LMRegressor", "MultiDatasetRegressor"], "estimators")
-    | dict.fromkeys(["curve_fit", "curve_fit_many", "least_squares"], "optimize")
+    | dict.fromkeys(
+        ["Curve", "curve_fit", "curve_fit_many", "least_squares", "leastsq"], "optimize"
+    )
     | dict.fromkeys(["PartialPooling", "RandomMasks"], "sharing")
     | dict.fromkeys(["load", "save"], "estimators")
     | {name: name for name in ["federated", "fedopt", "interop", "plot"]},

@@ -1,28 +1,97 @@
 """Pictures of fitted models. Each function draws on ``ax``, or on new axes, and returns them."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
-from sklearn.pipeline import Pipeline
-from sklearn.utils.multiclass import unique_labels
 
 from fmlm._dask import together
 from fmlm._extras import needs_extra
-from fmlm.estimators import LMClassifier, LMRegressor, MultiDatasetRegressor
+from fmlm.optimize import FittedCurve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["fit", "history", "sharing"]
+    # Each function imports these itself, so that a curve's picture needs no scikit-learn.
+    from fmlm.estimators import LMClassifier, LMRegressor, MultiDatasetRegressor
 
-Model = LMRegressor | LMClassifier | MultiDatasetRegressor
+    Model = LMRegressor | LMClassifier | MultiDatasetRegressor
+
+__all__ = ["curve", "fit", "history", "sharing"]
 
 _MOST_POINTS = 20_000
 _MOST_LABELS = 45
 
 
-def history(model: Model, ax: "Axes | None" = None) -> "Axes":
+def curve(fit: FittedCurve, coverage: float = 0.9, ax: "Axes | None" = None) -> "Axes":
+    """Plot the data and the fitted curve with its two bands, and the residuals in a panel below.
+
+    With several independent variables, the points are drawn in their order.
+    """
+    if not isinstance(fit, FittedCurve):
+        raise TypeError(f"plot.curve needs the result of Curve.fit, got {type(fit).__name__}")
+    y, residuals = np.atleast_1d(fit.y), np.atleast_1d(fit.residuals)
+    numeric = getattr(fit.x, "shape", None) == y.shape and np.asarray(fit.x).dtype.kind == "f"
+    x = np.asarray(fit.x) if numeric else np.arange(len(y))
+    grid, at = _smooth_grid(fit, x) if numeric else (x, fit.x)
+    order = np.argsort(grid)
+    values = fit.predict(at)
+    bands = {
+        kind: fit.predict_interval(at, coverage, kind) for kind in ("prediction", "confidence")
+    }
+
+    ax, shown = _axes(ax), slice(None, None, len(y) // _MOST_POINTS + 1)
+    below = _panel_below(ax)
+    sigma = fit.sigma
+    if sigma is not None:
+        sigma = np.sqrt(np.diag(sigma)) if sigma.shape == y.shape * 2 else sigma.ravel()
+    parts: dict[str, Any] = {"": np.real}
+    if np.iscomplexobj(y):
+        parts = {", real": np.real, ", imaginary": np.imag}
+    for number, (name, part) in enumerate(parts.items()):
+        color, errors = f"C{number}", None
+        if sigma is not None:
+            errors = np.abs(
+                np.broadcast_to(part(sigma) if np.iscomplexobj(sigma) else sigma, y.shape)
+            )[shown]
+        style: dict[str, Any] = {"fmt": ".", "color": color, "elinewidth": 0.5, "alpha": 0.7}
+        ax.errorbar(x[shown], part(y)[shown], errors, label=f"data{name}", **style)
+        ax.plot(grid[order], part(values)[order], color="black", label=None if number else "fit")
+        for (kind, edges), alpha in zip(bands.items(), (0.12, 0.35), strict=True):
+            low, high = (part(edge)[order] for edge in edges)
+            label = None if number else f"{100 * coverage:g}% {kind} band"
+            ax.fill_between(grid[order], low, high, color=color, alpha=alpha, lw=0, label=label)
+        below.errorbar(x[shown], part(residuals)[shown], errors, **style)
+    below.axhline(0, color="black", linewidth=0.8)
+    below.set(xlabel="x" if numeric else "point", ylabel="residual")
+    ax.tick_params(labelbottom=False)
+    ax.set_ylabel("y")
+    ax.legend()
+    return ax
+
+
+def _panel_below(ax: "Axes") -> "Axes":
+    if (place := ax.get_subplotspec()) is None:
+        return ax.inset_axes((0, -0.36, 1, 0.3), sharex=ax)
+    places = place.subgridspec(2, 1, height_ratios=(3, 1))
+    ax.set_subplotspec(places[0])
+    return ax.figure.add_subplot(places[1], sharex=ax)
+
+
+def _smooth_grid(fit: FittedCurve, x: Any) -> tuple[Any, Any]:
+    """More points than the data have, unless the model works only at those; twice, as drawn and as
+    given to the model."""
+    grid = np.concatenate([x, np.linspace(x.min(), x.max(), 400)])
+    with suppress(Exception):
+        values = fit.predict(grid)
+        if values.shape == grid.shape and np.allclose(
+            values[: len(x)], fit.predict(fit.x), 1e-6, 0
+        ):
+            return grid, grid
+    return x, fit.x
+
+
+def history(model: "Model", ax: "Axes | None" = None) -> "Axes":
     """Plot the training loss at each epoch, and the validation loss if there is one."""
     model, _ = _unwrapped(model)
     epochs = np.arange(1, model.n_iter_ + 1)
@@ -39,11 +108,16 @@ def history(model: Model, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def fit(model: Model, X: Any, y: Any, dataset: Any = None, ax: "Axes | None" = None) -> "Axes":
+def fit(model: "Model", X: Any, y: Any, dataset: Any = None, ax: "Axes | None" = None) -> "Axes":
     """Plot predictions against targets or, for a classifier, the confusion matrix.
 
     ``dataset`` is as in `MultiDatasetRegressor.predict`. Of very many rows an even sample is drawn.
     """
+    from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
+    from sklearn.utils.multiclass import unique_labels
+
+    from fmlm.estimators import LMClassifier, LMRegressor
+
     X, y, dataset = together(X, y, dataset)
     model, X = _unwrapped(model, X)
     if isinstance(model, LMClassifier):
@@ -75,8 +149,10 @@ def fit(model: Model, X: Any, y: Any, dataset: Any = None, ax: "Axes | None" = N
     return ax
 
 
-def sharing(model: MultiDatasetRegressor, ax: "Axes | None" = None) -> "Axes":
+def sharing(model: "MultiDatasetRegressor", ax: "Axes | None" = None) -> "Axes":
     """Show how alike the datasets are or, under masks, which weights each one uses."""
+    from fmlm.estimators import MultiDatasetRegressor
+
     model, _ = _unwrapped(model)
     if not isinstance(model, MultiDatasetRegressor):
         raise TypeError(f"plot.sharing needs a MultiDatasetRegressor, got {type(model).__name__}")
@@ -94,7 +170,7 @@ def sharing(model: MultiDatasetRegressor, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _draw_masks(model: MultiDatasetRegressor, ax: "Axes") -> None:
+def _draw_masks(model: "MultiDatasetRegressor", ax: "Axes") -> None:
     from matplotlib.colors import ListedColormap
     from matplotlib.patches import Patch
 
@@ -122,10 +198,14 @@ def _draw_masks(model: MultiDatasetRegressor, ax: "Axes") -> None:
 
 def _unwrapped(model: Any, X: Any = None) -> tuple[Any, Any]:
     """The estimator that a pipeline ends in, and ``X`` as it reaches that."""
+    from sklearn.pipeline import Pipeline
+
+    from fmlm.estimators import LMClassifier, LMRegressor, MultiDatasetRegressor
+
     if isinstance(model, Pipeline):
         reaching = X if X is None or len(model) == 1 else model[:-1].transform(X)
         return _unwrapped(model[-1], reaching)
-    if not isinstance(model, Model):
+    if not isinstance(model, LMRegressor | LMClassifier | MultiDatasetRegressor):
         raise TypeError(
             f"expected one of fmlm's estimators, or a pipeline that ends in one; got a "
             f"{type(model).__name__}"

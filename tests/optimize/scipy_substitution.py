@@ -12,4 +12,5 @@ def pytest_collection_modifyitems(items):
     for module in {item.module for item in items}:
         module.least_squares = fmlm.least_squares
         module.curve_fit = fmlm.curve_fit
-        module.optimize = SimpleNamespace(curve_fit=fmlm.curve_fit)
+        module.leastsq = fmlm.leastsq
+        module.optimize = SimpleNamespace(curve_fit=fmlm.curve_fit, leastsq=fmlm.leastsq)

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 from fmlm import curve_fit, curve_fit_many, least_squares
 
+GAIN = 1.0
 X = np.linspace(0, 4, 30)
 Y = 3 * np.exp(-0.7 * X) + 0.05 * np.random.default_rng(0).standard_normal(30)
 
@@ -121,6 +122,15 @@ def test_exceptions_are_the_models_own():
     assert list(fits.errors) == list(range(1, 80, 4))
     assert isinstance(fits.errors[1], OverflowError)
     assert fits.success.sum() == 60
+
+
+def test_a_recompiled_model_is_fitted_as_it_is_now(monkeypatch):
+    monkeypatch.setitem(globals(), "GAIN", 1.0)
+    model = njit(lambda x, a: GAIN * a * x)
+    assert_allclose(curve_fit(model, X, 6 * X, [1])[0], 6)
+    monkeypatch.setitem(globals(), "GAIN", 2.0)
+    model.recompile()
+    assert_allclose(curve_fit(model, X, 6 * X, [1])[0], 3)
 
 
 def test_parallel_models_do_not_abort_a_batch():

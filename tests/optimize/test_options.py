@@ -29,7 +29,7 @@ def residuals(p):
     return decay(X, *p) - Y
 
 
-@pytest.mark.parametrize("name", ["curve_fit", "least_squares"])
+@pytest.mark.parametrize("name", ["curve_fit", "least_squares", "leastsq"])
 def test_signatures_are_scipys(name):
     pytest.importorskip("scipy", minversion="1.16")
 
@@ -203,7 +203,7 @@ def test_bad_arguments_to_least_squares(change, error, words):
     [
         ({"ydata": Y[:-1]}, ValueError, "30 values where 29"),
         ({"ydata": Y[:, None]}, ValueError, "1-d"),
-        ({"ydata": Y + 1j}, TypeError, "real"),
+        ({"sigma": 1 + 1j}, TypeError, "real"),
         ({"ydata": np.where(X > 1, np.inf, Y)}, ValueError, "infs or NaNs"),
         ({"ydata": Y * np.nan, "nan_policy": "omit"}, ValueError, "nothing is left"),
         ({"sigma": X}, ValueError, "zeros"),

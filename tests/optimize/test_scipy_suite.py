@@ -1,4 +1,4 @@
-"""SciPy's own tests of `least_squares` and `curve_fit`, run against fmlm's."""
+"""SciPy's own tests of `least_squares`, `leastsq` and `curve_fit`, run against fmlm's."""
 
 import os
 import re
@@ -23,6 +23,8 @@ DIFFERENCES = {
     "test_gh_18793_and_19351",
     "TestDogbox::test_numerical_jac",
     "TestTRF::test_numerical_jac",
+    # It expects a parameter without an effect to make every variance infinite.
+    "TestCurveFit::test_pcov",
 }
 
 
@@ -37,6 +39,7 @@ def test_only_the_listed_differences_fail(tmp_path):
             *("-p", "no:cacheprovider", "-p", "scipy_substitution"),
             f"{folder / 'test_least_squares.py'}",
             f"{folder / 'test_minpack.py'}::TestCurveFit",
+            f"{folder / 'test_minpack.py'}::TestLeastSq",
         ],
         cwd=tmp_path,
         env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
@@ -44,4 +47,4 @@ def test_only_the_listed_differences_fail(tmp_path):
         text=True,
     )
     assert set(re.findall(r"^(?:FAILED|ERROR) \S*?::(\S+)", run.stdout, re.M)) == DIFFERENCES
-    assert int(re.search(r"(\d+) passed", run.stdout)[1]) >= 160
+    assert int(re.search(r"(\d+) passed", run.stdout)[1]) >= 177

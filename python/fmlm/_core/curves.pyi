@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,19 +7,23 @@ from numpy.typing import NDArray
 _Array = NDArray[np.float64]
 
 class JacobianNotDense(ValueError): ...
+class JacobianShapeError(ValueError): ...
 
+def finite_vectors(x: Any, y: Any, /) -> bool: ...
 def fit_residuals(
     function: tuple[Any, ...],
+    prefetch: Callable[[_Array], None] | None,
     jacobian: tuple[Any, ...] | None,
     start: _Array,
     bounds: tuple[_Array, _Array] | None,
     settings: tuple[Any, ...],
     target: _Array | None,
     whitening: _Array | None,
+    survey: Callable[[Any], tuple[Any, ...]] | None,
+    hints: Sequence[int] | None,
     absolute_sigma: bool | None,
     want_jacobian: bool,
     callback: Callable[[_Array, _Array, float, int, int], bool] | None,
-    prefetch: Callable[[_Array], None] | None,
     count_threads: Callable[[None], int],
     /,
 ) -> tuple[Any, ...]: ...
@@ -36,5 +40,7 @@ def fit_rows(
     absolute_sigma: bool,
     omit: bool,
     threads: int,
+    survey: Callable[[Any], tuple[Any, ...]],
+    guessed: bool,
     /,
-) -> tuple[_Array, _Array, _Array, NDArray[np.intc], NDArray[np.intp], dict[int, Exception]]: ...
+) -> tuple[Any, ...]: ...

@@ -7,6 +7,7 @@ import numpy as np
 from numba import types
 from numba.core.errors import NumbaError
 
+from fmlm.optimize._data import read_xdata
 from fmlm.optimize._models import Call
 
 # `Callable::Entry` in the core. Exceptions cannot cross it, so it reports them as 0.
@@ -24,13 +25,25 @@ def entry(x, data, shapes, out, rows, size):
         values = asarray(function({arguments}))
     except Exception:
         return 0
-    if values.ndim != {ndim} or len(values) != rows or values.size != size:
+    if values.ndim != {ndim} or {parts} * len(values) != rows or {parts} * values.size != size:
         return 0
     flat = values.ravel()
+{copy}
+"""
+_COPY_REAL = """
     for i in range(size):
         out[i] = flat[i]
     return values.itemsize
 """
+# Each row of complex values becomes a row of real parts and a row of imaginary parts.
+_COPY_COMPLEX = """
+    width = size // rows
+    for i in range(size // 2):
+        out[i + i // width * width] = flat[i].real
+        out[i + i // width * width + width] = flat[i].imag
+    return flat.real.itemsize
+"""
+_DOUBLE = np.dtype(float)
 _NUMBERS = (np.ndarray, np.number, np.bool_, float, int)
 
 # The dtype and dimensions of an argument; None for a scalar.
@@ -38,11 +51,21 @@ Layout = tuple[np.dtype, int | None]
 
 
 def describe_compiled(
-    function: Any, arguments: tuple[Any, ...], n: int, spread: bool, matrix: bool, per_row: bool
+    function: Any,
+    arguments: tuple[Any, ...],
+    n: int,
+    spread: bool,
+    matrix: bool,
+    per_row: bool,
+    parts: int,
 ) -> Call:
     """The call has no entry point if an argument is not numeric or Numba cannot type the call."""
+    x = arguments[0] if spread else None
+    if type(x) is np.ndarray and x.dtype is _DOUBLE and x.flags.carray:  # the usual case, quickly
+        key = n, spread, matrix, parts, (_DOUBLE, x.ndim - per_row)
+        return Call(function, arguments, spread, *_entry(function, key), arguments)
     if spread and not isinstance(arguments[0], _NUMBERS) and hasattr(arguments[0], "__array__"):
-        arguments = (np.asarray(arguments[0], float),)  # Numba cannot read a data frame's column
+        arguments = (read_xdata(np.asarray(arguments[0])),)  # Numba cannot read a frame's column
     arrays = []
     layouts: list[Layout] = []
     for argument in arguments:
@@ -56,16 +79,27 @@ def describe_compiled(
             (array.dtype, array.ndim - per_row if isinstance(argument, np.ndarray) else None)
         )
 
+    entry = _entry(function, (n, spread, matrix, parts, *layouts))
+    return Call(function, arguments, spread, *entry, tuple(arrays))
+
+
+def _entry(function: Any, key: tuple[Any, ...]) -> tuple[int, Any]:
+    """The address of an entry point, or 0, and the object that owns it."""
     # Kept on the function, so that the two are freed together.
-    entries = vars(function).setdefault("_fmlm_entries", {})
-    key = (n, spread, matrix, *layouts)
-    if key not in entries:
-        entries.setdefault(key, _compile(function, layouts, n, spread, matrix))
-    entry = entries[key]
-    return Call(function, arguments, spread, entry.address if entry else 0, tuple(arrays))
+    entries = function.__dict__.setdefault("_fmlm_entries", {})
+    # An entry point holds the code that the function had then, all of which `recompile` replaces.
+    first = next(iter(function.overloads.values()), None)
+    if key not in entries or entries[key][1] is not first:
+        n, spread, matrix, parts, *layouts = key
+        entry = _compile(function, layouts, n, spread, matrix, parts)
+        first = next(iter(function.overloads.values()), None)
+        entries[key] = (entry.address if entry else 0, entry), first
+    return entries[key][0]
 
 
-def _compile(function: Any, layouts: list[Layout], n: int, spread: bool, matrix: bool) -> Any:
+def _compile(
+    function: Any, layouts: list[Layout], n: int, spread: bool, matrix: bool, parts: int
+) -> Any:
     names = {"function": function, "carray": numba.carray, "asarray": np.asarray}
     fixed = []
     axes = 0
@@ -81,7 +115,11 @@ def _compile(function: Any, layouts: list[Layout], n: int, spread: bool, matrix:
     arguments = (
         [*fixed, *(f"x[{j}]" for j in range(n))] if spread else [f"carray(x, {n}).copy()", *fixed]
     )
-    exec(_ENTRY.format(arguments=", ".join(arguments), ndim=1 + matrix), names)
+    copy = _COPY_REAL if parts == 1 else _COPY_COMPLEX
+    exec(
+        _ENTRY.format(arguments=", ".join(arguments), ndim=1 + matrix, parts=parts, copy=copy),
+        names,
+    )
     try:
         return numba.cfunc(_SIGNATURE)(names["entry"])
     except (NumbaError, TypeError):

@@ -1,6 +1,5 @@
 """SciPy's `curve_fit`."""
 
-import warnings
 from functools import cache
 from typing import Any
 
@@ -8,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fmlm import _core
-from fmlm._dask import together
 from fmlm.optimize import _data, _minpack
-from fmlm.optimize._models import describe
+from fmlm.optimize._one_curve import solve_curve, warn_undetermined
 from fmlm.optimize._settings import (
     UNBOUNDED,
     Function,
@@ -20,9 +18,19 @@ from fmlm.optimize._settings import (
     read_bounds,
     read_start,
 )
-from fmlm.optimize._solution import MESSAGES, needs_scipy, solve
+from fmlm.optimize._solution import QUIET, RUNAWAY, Run, message, needs_scipy
 
-_SOLVER_OPTIONS = {"ftol", "xtol", "gtol", "x_scale", "loss", "f_scale", "diff_step", "max_nfev"}
+_SOLVER_OPTIONS = {
+    "ftol",
+    "xtol",
+    "gtol",
+    "x_scale",
+    "loss",
+    "f_scale",
+    "diff_step",
+    "max_nfev",
+    "restarts",
+}
 _MINPACK_OPTIONS = {"maxfev", "epsfcn", "factor", "diag", "col_deriv"}
 _SPARSE_OPTIONS = ("tr_solver", "tr_options", "jac_sparsity")
 _RUN_OPTIONS = ("callback", "verbose", "workers")
@@ -51,17 +59,22 @@ def curve_fit(
     same Levenberg-Marquardt solver, and takes the options of both `least_squares` and `leastsq`.
     A model compiled with `numba.njit` is called without the interpreter.
 
+    Without `p0`, a start is searched for in the data. With it, only a degenerate fit leads to a
+    search. ``restarts=0`` allows one descent and no search, for models that are slow to evaluate.
+    ``loss="poisson"`` fits counts. `ydata` and the model may be complex.
+
     Raises
     ------
     ValueError
         If the data or the options are invalid, or the model is not finite at `p0`.
     RuntimeError
-        If the fit does not converge.
+        If the fit does not converge, or a parameter runs away and leaves a poor fit.
 
     Warns
     -----
     scipy.optimize.OptimizeWarning
-        If the data do not determine the parameters. The covariance is then infinite.
+        If the data do not determine some parameters. It names them, and their variances are
+        infinite.
 
     Examples
     --------
@@ -89,7 +102,7 @@ def curve_fit(
             ),
             full_output=full_output,
             nan_policy=nan_policy,
-            **kwargs,
+            **{name: value for name, value in kwargs.items() if name != "restarts"},
         )
 
     if kwargs:
@@ -111,7 +124,9 @@ def curve_fit(
         check_method(method)
         minpack = method == "lm"
 
-    x, y, whitening = _read_data(xdata, ydata, sigma, check_finite, nan_policy)
+    data = _data.read_data(xdata, ydata, sigma, check_finite, nan_policy, kwargs.get("loss"))
+    if data.x is not xdata:
+        data = data._replace(x=_data.usable_xdata(f, data.x, xdata, start))
     derivatives = "2-point" if jac is None else jac
     if kwargs or jac is not None:
         options = {k: v for k, v in kwargs.items() if k in _SOLVER_OPTIONS | _MINPACK_OPTIONS}
@@ -122,51 +137,43 @@ def curve_fit(
     else:
         settings = _default_settings(n)
 
+    run = QUIET
+    if full_output or kwargs:
+        run = Run(
+            bool(full_output and minpack),
+            kwargs.get("callback"),
+            kwargs.get("verbose", 0),
+            kwargs.get("workers"),
+        )
+    hints = () if p0 is None else None
+
+    def names() -> list[str]:
+        return _data.parameter_names(f, n)
+
     try:
-        solution = solve(
-            describe(f, (x,), n, spread=True),
-            describe(derivatives, (x,), n, spread=True, matrix=True)
-            if callable(derivatives)
-            else None,
-            start,
-            limits,
-            settings,
-            target=y,
-            whitening=whitening,
-            absolute_sigma=bool(absolute_sigma),
-            want_jacobian=bool(full_output and minpack),
-            callback=kwargs.get("callback"),
-            verbose=kwargs.get("verbose", 0),
-            workers=kwargs.get("workers"),
+        solution = solve_curve(
+            f, derivatives, data, start, limits, settings, bool(absolute_sigma), hints, names, run
         )
     except _core.JacobianNotDense:
         return with_scipy()
 
-    if solution.status <= 0:
-        reason = MESSAGES[solution.status]
+    if solution.status <= 0 and not solution.leaves_noise:
+        reason = message(solution, names)
         if minpack and solution.status == 0:
-            limit = min(settings.max_calls, settings.max_evaluations)
-            reason = f"Number of calls to function has reached maxfev = {limit}."
+            reason = _minpack.budget_message(solution, settings)
         raise RuntimeError(f"Optimal parameters not found: {reason}")
     covariance = solution.covariance
-    if covariance is None or (limits is not None and np.isinf(covariance).any()):
-        from scipy.optimize import OptimizeWarning
-
-        covariance = np.full((n, n), np.inf) if covariance is None else covariance
-        warnings.warn(
-            "Covariance of the parameters could not be estimated", OptimizeWarning, stacklevel=2
-        )
+    if not solution.determined:
+        warn_undetermined(solution, names)
     if not full_output:
         return solution.x, covariance
 
     info = {"nfev": solution.evaluations, "fvec": solution.residuals}
-    code = solution.status
+    # A runaway that comes this far has met ftol, on its way to a curve that fits.
+    code = 2 if solution.status == RUNAWAY else solution.status
     if minpack:
-        info.update(_minpack.factorization(solution), nfev=solution.calls)
-        if callable(jac):
-            info["njev"] = solution.jacobians
-        code = _minpack.CODES[code]
-    return solution.x, covariance, info, MESSAGES[solution.status], code
+        info, code = _minpack.information(solution, callable(jac)), _minpack.CODES[code]
+    return solution.x, covariance, info, message(solution, names), code
 
 
 @cache
@@ -179,29 +186,3 @@ def _check_names(options: dict[str, Any]) -> None:
         raise ValueError("'args' is not a supported keyword argument.")
     if unknown := options.keys() - _OPTIONS:
         raise TypeError(f"curve_fit() got an unexpected keyword argument {min(unknown)!r}")
-
-
-def _read_data(
-    xdata: Any, ydata: ArrayLike, sigma: Any, check_finite: bool | None, nan_policy: str | None
-) -> tuple[Any, Any, Any]:
-    xdata, ydata, sigma = together(xdata, ydata, sigma)
-    x, y = _data.read_xdata(xdata), _data.real_array(ydata, "ydata")
-    if y.size == 0:
-        raise ValueError("`ydata` must not be empty!")
-    if y.ndim > 1:
-        raise ValueError(
-            f"`ydata` must be 1-d, got shape {y.shape}. Flatten it and the model's result, or use "
-            "curve_fit_many for one fit to each row."
-        )
-    if nan_policy is None and (_data.is_masked(xdata) or _data.is_masked(ydata)):
-        nan_policy = "omit"
-    if nan_policy is None if check_finite is None else check_finite:
-        _data.check_finite_array(y, "ydata")
-        if isinstance(x, np.ndarray):
-            _data.check_finite_array(x, "xdata")
-    if sigma is not None:
-        sigma = _data.real_array(sigma, "sigma")
-    if nan_policy is not None:
-        _data.check_nan_policy(nan_policy)
-        x, y, sigma = _data.apply_nan_policy(nan_policy, x, y, sigma)
-    return x, y, None if sigma is None else _data.whitening(sigma, y.size)

@@ -17,7 +17,7 @@ from fmlm.optimize._settings import (
     read_bounds,
     read_start,
 )
-from fmlm.optimize._solution import MESSAGES, needs_scipy, optimality, solve
+from fmlm.optimize._solution import Run, message, needs_scipy, optimality, solve
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -89,10 +89,8 @@ def least_squares(
             start,
             limits,
             settings,
-            want_jacobian=True,
-            callback=callback,
-            verbose=verbose,
-            workers=workers,
+            None,
+            Run(True, callback, verbose, workers),
         )
     except _core.JacobianNotDense:
         return scipy.optimize.least_squares(**given)
@@ -112,6 +110,6 @@ def least_squares(
         nfev=solution.evaluations,
         njev=solution.jacobians if method != "lm" or callable(jac) else None,
         status=solution.status,
-        message=MESSAGES[solution.status],
+        message=message(solution),
         success=solution.status > 0,
     )

@@ -1,7 +1,7 @@
 """Many independent fits of one model."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from fmlm import _core
 from fmlm._threads import thread_count
 from fmlm.optimize import _data
-from fmlm.optimize._models import allows_threads, describe
+from fmlm.optimize._models import allows_threads, describe_curve
+from fmlm.optimize._one_curve import undetermined
 from fmlm.optimize._settings import (
     UNBOUNDED,
     Array,
@@ -19,12 +20,13 @@ from fmlm.optimize._settings import (
     check_order,
     make_settings,
 )
-from fmlm.optimize._solution import MESSAGES
+from fmlm.optimize._solution import RUNAWAY, explain
+from fmlm.optimize._survey import survey
 
-_MESSAGES = MESSAGES | {
-    -4: "The row's data, its start or the model there is not finite, or its sigma has a zero. "
+_NOT_FINITE = (
+    "The row's data, its start or the model there is not finite, or its sigma has a zero. "
     "nan_policy='omit' leaves out the points that are NaN."
-}
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class CurveFits:
     Attributes
     ----------
     params : ndarray of shape (..., n)
-        The best parameters found, or NaN where `status` is negative.
+        The best parameters found, or NaN where `status` is from -3 to -6.
     covariance : ndarray of shape (..., n, n)
         Infinite where the data do not determine the parameters, and NaN where the fit failed.
     cost : ndarray
@@ -42,9 +44,11 @@ class CurveFits:
     status : ndarray
         1 to 4: converged, as in `least_squares`. 0: `max_nfev` was spent. -3: the start is outside
         the bounds. -4: the data, the start or the model there is not finite. -5: the Jacobian is
-        not finite. -6: the model raised an exception.
+        not finite. -6: the model raised an exception. -7: a parameter runs away.
     nfev : ndarray
         Evaluations of the model, apart from those for differences.
+    names : tuple of str
+        The parameters' names in the model's signature.
     errors : dict
         The exception of each fit with status -6, by the fit's index.
     """
@@ -55,6 +59,8 @@ class CurveFits:
     status: NDArray[np.intc]
     nfev: NDArray[np.intp]
     errors: dict[Any, Exception]
+    names: tuple[str, ...]
+    _culprits: NDArray[np.intc] = field(repr=False)
 
     @property
     def success(self) -> NDArray[np.bool_]:
@@ -68,7 +74,15 @@ class CurveFits:
 
     def message(self, index: Any) -> str:
         """Why one fit ended."""
-        return _MESSAGES[int(self.status[index])]
+        status, culprit = int(self.status[index]), self._culprits[index]
+        if status == -4:
+            return _NOT_FINITE
+        text = explain(status, self.names[culprit] if culprit >= 0 else None)
+        if status > 0 and np.isinf(self.covariance[index]).any():
+            text += (
+                f" The data do not determine {undetermined(self.covariance[index], self.names)}."
+            )
+        return text
 
 
 def curve_fit_many(
@@ -92,6 +106,7 @@ def curve_fit_many(
     diff_step: ArrayLike | None = None,
     max_nfev: int | None = None,
     n_jobs: int | None = None,
+    restarts: int | None = None,
 ) -> CurveFits:
     """Fit ``f(xdata, *params)`` to each row of `Y`, as `curve_fit` would.
 
@@ -107,7 +122,7 @@ def curve_fit_many(
     Y : array_like of shape (..., m)
         The last axis holds the points of one fit, so an image cube needs no reshaping.
     p0 : array_like of shape (n,) or (..., n), optional
-        One start for all fits, or one for each.
+        One start for all fits, or one for each. Without it, each row's is searched for.
     sigma : array_like that broadcasts to the shape of Y, optional
         The points' standard deviations.
     bounds : pair of array_like or scipy.optimize.Bounds
@@ -119,6 +134,9 @@ def curve_fit_many(
         Whether `xdata` starts with the same axes as `Y`, and so differs from fit to fit.
     n_jobs : int, optional
         Threads. By default all cores for a compiled model, and one for a Python model.
+    restarts : int, optional
+        The most rounds of a row's search. Give it, or True, to have degenerate fits from a `p0`
+        searched, as `curve_fit` does unasked. 0 allows only one descent.
     absolute_sigma, jac, loss, f_scale, ftol, xtol, gtol, x_scale, diff_step, max_nfev
         As in `curve_fit` and `least_squares`.
 
@@ -129,7 +147,7 @@ def curve_fit_many(
     >>> curve_fit_many(lambda x, rate: np.exp(-rate * x), x, Y, [1.0]).params.round(6).ravel()
     array([0.5, 1. , 2. ])
     """
-    targets = _data.real_array(Y, "Y")
+    targets = _data.numeric_array(Y)
     if targets.ndim < 2 or targets.shape[-1] == 0:
         raise ValueError(
             f"`Y` must have one row of points for each fit, got shape {targets.shape}."
@@ -141,6 +159,9 @@ def curve_fit_many(
         nan_policy = "omit"
     if nan_policy == "raise" and np.isnan(targets).any():
         raise ValueError("The input contains nan values")
+    if isinstance(loss, str) and loss == "poisson":
+        _data.check_counts(targets, sigma, "Y")
+    complex_points = m if targets.dtype.kind == "c" else 0
 
     starts = None if p0 is None else np.atleast_1d(_data.real_array(p0, "p0"))
     n = _data.count_parameters(f) if starts is None else starts.shape[-1]
@@ -153,26 +174,36 @@ def curve_fit_many(
     )
     weights = np.empty((1, 0))
     if sigma is not None:
+        given = _data.numeric_array(sigma) if complex_points else _data.real_array(sigma, "sigma")
+        deviations = _table(given, shape, m, "sigma")
         with np.errstate(divide="ignore"):  # a zero fails its own row
-            weights = 1 / _table(_data.real_array(sigma, "sigma"), shape, m, "sigma")
+            weights = 1 / (_data.sigma_in_parts(deviations) if complex_points else deviations)
+    targets = targets.reshape(count, m)
+    if complex_points:
+        targets = _data.in_parts(targets)
 
     x = _rows_of_xdata(xdata, shape) if x_per_row else _data.read_xdata(xdata)
+    if count and not x_per_row:
+        x = _data.usable_xdata(f, x, xdata, starts[0])
     jac = "2-point" if jac is None else jac
-    settings = make_settings(n, jac, ftol, xtol, gtol, x_scale, loss, f_scale, diff_step, max_nfev)
-    model = describe(f, (x,), n, spread=True, per_row=x_per_row)
-    slopes = None
-    if callable(jac):
-        slopes = describe(jac, (x,), n, spread=True, matrix=True, per_row=x_per_row)
+    settings = make_settings(
+        n, jac, ftol, xtol, gtol, x_scale, loss, f_scale, diff_step, max_nfev, restarts=restarts
+    )
+    if p0 is not None and restarts is None:
+        settings = settings._replace(search_rounds=0)
+    model, slopes = describe_curve(f, jac, x, n, complex_points, x_per_row)
     compiled = model.entry and (slopes is None or slopes.entry) and jac != "cs"
     threads = thread_count(n_jobs) if n_jobs is not None or (compiled and not callable(loss)) else 1
     if threads > 1 and not allows_threads():
         threads = 1
 
-    params, covariance, cost, status, nfev, errors = _core.fit_rows(
-        *(model, slopes, targets.reshape(count, m), starts, lower, upper, weights, settings),
+    params, covariance, cost, status, nfev, culprits, errors = _core.fit_rows(
+        *(model, slopes, targets, starts, lower, upper, weights, settings),
         *(bool(x_per_row), bool(absolute_sigma), nan_policy == "omit", threads),
+        lambda row: survey(f, n, x if row is None else x[row], m, bool(complex_points)),
+        p0 is None,
     )
-    if errors and not (status >= 0).any():
+    if errors and not ((status >= 0) | (status == RUNAWAY)).any():
         raise errors[min(errors)]
     return CurveFits(
         params.reshape(*shape, n),
@@ -181,6 +212,8 @@ def curve_fit_many(
         status.reshape(shape),
         nfev.reshape(shape),
         {_index(row, shape): errors[row] for row in sorted(errors)},
+        tuple(_data.parameter_names(f, n)),
+        culprits.reshape(shape),
     )
 
 
@@ -196,7 +229,7 @@ def _table(values: Array, shape: tuple[int, ...], width: int, name: str) -> Arra
 
 
 def _rows_of_xdata(xdata: ArrayLike, shape: tuple[int, ...]) -> Array:
-    x = _data.real_array(xdata, "xdata")
+    x = _data.numeric_array(xdata)
     if x.shape[: len(shape)] != shape or x.ndim == len(shape):
         raise ValueError(
             f"With x_per_row, `xdata` must hold an array for each of the {shape} fits, got shape "

@@ -1,15 +1,15 @@
-"""The options and outputs of `curve_fit` that come from MINPACK, SciPy's ``method="lm"``."""
+"""The options and outputs that come from MINPACK: SciPy's `leastsq` and ``method="lm"``."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from fmlm.optimize._settings import EPSILON, Function
-from fmlm.optimize._solution import Solution
+from fmlm.optimize._settings import EPSILON, Function, Settings
+from fmlm.optimize._solution import RUNAWAY, Solution
 
 # MINPACK's `ier` for each status of `least_squares`.
-CODES = {1: 4, 2: 1, 3: 2, 4: 3}
+CODES = {1: 4, 2: 1, 3: 2, 4: 3, 0: 5, RUNAWAY: 7}
 
 
 def translate_options(options: dict[str, Any], minpack: bool) -> None:
@@ -40,17 +40,33 @@ def translate_options(options: dict[str, Any], minpack: bool) -> None:
                 options[name] = None
 
 
+def budget_message(solution: Solution, settings: Settings) -> str:
+    if settings.max_calls <= settings.max_evaluations:
+        return f"Number of calls to function has reached maxfev = {settings.max_calls}."
+    return (
+        f"Number of calls to function has reached {solution.calls}, and a descent has spent its "
+        f"{settings.max_evaluations} evaluations. Set maxfev to allow more."
+    )
+
+
 def transposed(jacobian: Function) -> Function:
     """For ``col_deriv=True``, where the Jacobian has one row for each parameter."""
     return lambda *arguments: np.transpose(jacobian(*arguments))
 
 
-def factorization(solution: Solution) -> dict[str, Any]:
-    """The pivoted QR decomposition of the Jacobian, laid out as `leastsq` reports it."""
+def information(solution: Solution, analytic: bool) -> dict[str, Any]:
+    """The `infodict` of `leastsq`, with the pivoted QR decomposition of the Jacobian."""
     from scipy.linalg import qr
 
     m, n = solution.jacobian.shape
     q, r, pivots = qr(solution.jacobian, mode="economic", pivoting=True, check_finite=False)
     fjac = np.zeros((n, m))
     fjac[:, : len(r)] = r.T
-    return {"fjac": fjac, "ipvt": pivots, "qtf": q.T @ solution.residuals}
+    counts = {"nfev": solution.calls} | ({"njev": solution.jacobians} if analytic else {})
+    return {
+        "fvec": solution.residuals,
+        **counts,
+        "fjac": fjac,
+        "ipvt": pivots,
+        "qtf": q.T @ solution.residuals,
+    }

@@ -15,6 +15,7 @@ Function = Callable[..., Any]
 EPSILON = sys.float_info.epsilon
 UNBOUNDED = (-np.inf, np.inf)
 _UNLIMITED = 2**62
+_SEARCH_ROUNDS = 100
 # The core's `Derivatives`; 0 is the user's own.
 _DIFFERENCES = {"2-point": 1, "3-point": 2, "cs": 3}
 
@@ -33,6 +34,9 @@ class Settings(NamedTuple):
     radius_factor: float
     loss: str | Function
     f_scale: float
+    restarts: bool
+    search_rounds: int
+    search_calls: int
 
 
 def make_settings(
@@ -49,6 +53,7 @@ def make_settings(
     max_calls: float | None = None,
     # Below 1, so that a first step cannot put a lone width or time constant on zero.
     radius_factor: float = 0.9,
+    restarts: int | None = None,
 ) -> Settings:
     derivatives = 0 if callable(jac) else _DIFFERENCES.get(jac) if isinstance(jac, str) else None
     if derivatives is None:
@@ -62,20 +67,27 @@ def make_settings(
         raise ValueError(
             f"At least one of the tolerances must be higher than machine epsilon ({EPSILON:.2e})."
         )
-    if max_nfev is None:
-        max_nfev = 300 * (n + 1) if max_calls is None else _UNLIMITED
+    if restarts is None or restarts is True:
+        restarts = _SEARCH_ROUNDS
+    elif not isinstance(restarts, (int, np.integer)) or restarts < 0:
+        raise ValueError(f"`restarts` must be None or an integer from 0 up, got {restarts!r}.")
+    calls = _UNLIMITED if max_calls is None else _budget(max_calls, "maxfev")
+    evaluations = _UNLIMITED if max_nfev is None else _budget(max_nfev, "max_nfev")
     return Settings(
         derivatives,
         ftol,
         xtol,
         gtol,
-        _budget(max_nfev, "max_nfev"),
-        _UNLIMITED if max_calls is None else _budget(max_calls, "maxfev"),
+        300 * (n + 1) if max_nfev is None and max_calls is None else evaluations,
+        calls,
         None if x_scale is None else _x_scale(x_scale, n),
         None if diff_step is None else _diff_step(diff_step, n),
         radius_factor,
         loss,
         f_scale,
+        bool(restarts),
+        int(min(restarts, _UNLIMITED)),
+        min(calls, evaluations),
     )
 
 

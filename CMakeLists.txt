@@ -41,7 +41,7 @@ endif()
 # The bindings, and the files that only steer the kernels, are compiled once, for the baseline.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
 set(steering "bindings/.*|minimize|stop_rules|team|evidence|noise|groups|sharing|network_problem|shortcuts")
-string(APPEND steering "|attempt|fitter|diagnosis|search|guesses")
+string(APPEND steering "|attempt|fitter|diagnosis|search|draws|guesses")
 set(common_sources ${sources})
 list(FILTER common_sources INCLUDE REGEX "/cpp/(.*/)?(${steering})[.]cpp$")
 list(REMOVE_ITEM sources ${common_sources})

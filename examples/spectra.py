@@ -1,12 +1,10 @@
 """Fit a peak to each of a batch of spectra, some of which have dead channels or no data."""
 
 import numpy as np
-from numba import njit
 
 import fmlm
 
 
-@njit  # optional: a compiled model runs on all cores
 def peak(wavelength, height, centre, width, baseline):
     return baseline + height / (1 + ((wavelength - centre) / width) ** 2)
 

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.optimize
 
 import fmlm
-from benchmarks.curves import families, nist, spots
+from benchmarks.curves import batches, families, nist, spots
 from benchmarks.curves.random_problems import peak, random_problem
 
 
@@ -221,7 +221,7 @@ def large(m=20_000, n=200):
     )
 
 
-def many(count=100_000):
+def many(count=30_000):
     from numba import njit
 
     rng = np.random.default_rng(0)
@@ -232,7 +232,13 @@ def many(count=100_000):
     rows = []
     for name, model, fits, threads in (
         ("compiled, 2 threads", njit(peak), count, 2),
-        ("Python, 1 thread", peak, count // 20, 1),
+        ("traced, 2 threads", peak, count, 2),
+        (
+            "not traceable, 1 thread",
+            lambda x, a, m, s: peak(x, a, m, np.float64(s)),
+            count // 10,
+            1,
+        ),
     ):
         ours = partial(fmlm.curve_fit_many, model, x, y[:fits], start, n_jobs=threads)
         result = ours()
@@ -244,6 +250,47 @@ def many(count=100_000):
         times = f"{fast:.3f} s", f"{slow:.2f} s", f"{slow / fast:.1f}"
         rows.append([name, f"{fits:,}", *times, f"{np.mean(agree & result.success):.2%}"])
     table(["Gaussian peaks of 64 points", "Fits", "fmlm", "SciPy loop", "Ratio", "Agree"], *rows)
+
+
+def traced():
+    rows, ratios = [], []
+    for name, (model, x, truth) in batches.MODELS.items():
+        y, start = batches.data(name)
+        ours = partial(fmlm.curve_fit_many, model, x, y, start, n_jobs=1)
+        result = ours()
+        few = y[: len(y) // 25]
+        loop = partial(
+            lambda *problem: [
+                scipy.optimize.curve_fit(*problem[:2], row, problem[3]) for row in problem[2]
+            ],
+            model,
+            x,
+            few,
+            start,
+        )
+        fast, both, slow = best_times([ours, partial(ours, n_jobs=2), loop], 2) / [
+            len(y),
+            len(y),
+            len(few),
+        ]
+        ratios.append(slow / fast)
+        assert result.path.startswith("traced") and result.success.all()
+        rows.append(
+            [
+                name,
+                len(x),
+                len(truth),
+                f"{1e6 * fast:.1f} µs",
+                f"{1e6 * slow:.0f} µs",
+                f"{slow / fast:.0f}",
+                f"{fast / both:.2f}",
+            ]
+        )
+    table(
+        ["Model", "Points", "Parameters", "fmlm", "SciPy loop", "Ratio", "Gain from two threads"],
+        *rows,
+    )
+    print(f"Geometric mean of the ratios: {np.exp(np.mean(np.log(ratios))):.1f}\n")
 
 
 def first():
@@ -264,7 +311,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")  # models overflow on the way, for both solvers
     parts = {
         part.__name__: part
-        for part in (accuracy, random, starts, counts, small, large, many, first)
+        for part in (accuracy, random, starts, counts, small, large, many, traced, first)
     }
     for part in sys.argv[1:] or parts:
         parts[part]()

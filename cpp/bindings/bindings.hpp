@@ -19,6 +19,7 @@ void bind_network(py::module_& module);
 void bind_sums(py::module_& module);
 void bind_network_problem(py::module_& module);
 void bind_curves(py::module_& module);
+void bind_batches(py::module_& module);
 void bind_sgd(py::module_& module);
 
 }  // namespace fmlm

@@ -27,14 +27,13 @@ def fit_residuals(
     count_threads: Callable[[None], int],
     /,
 ) -> tuple[Any, ...]: ...
+def run_program(program: tuple[Any, ...], x: _Array, /) -> tuple[_Array, _Array] | None: ...
 def fit_rows(
     function: tuple[Any, ...],
     jacobian: tuple[Any, ...] | None,
-    targets: _Array,
-    starts: _Array,
-    lower: _Array,
-    upper: _Array,
-    weights: _Array,
+    program: tuple[Any, ...] | None,
+    count: int,
+    tables: tuple[Any, ...],
     settings: tuple[Any, ...],
     x_per_row: bool,
     absolute_sigma: bool,
@@ -42,5 +41,6 @@ def fit_rows(
     threads: int,
     survey: Callable[[Any], tuple[Any, ...]],
     guessed: bool,
+    progress: Callable[[int], None] | None,
     /,
 ) -> tuple[Any, ...]: ...

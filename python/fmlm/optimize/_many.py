@@ -1,6 +1,8 @@
 """Many independent fits of one model."""
 
 import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fmlm import _core
+from fmlm._frames import as_array
 from fmlm._threads import thread_count
-from fmlm.optimize import _data
+from fmlm.optimize import _data, _named
 from fmlm.optimize._models import allows_threads, describe_curve
 from fmlm.optimize._one_curve import undetermined
 from fmlm.optimize._settings import (
@@ -21,8 +24,12 @@ from fmlm.optimize._settings import (
     make_settings,
 )
 from fmlm.optimize._solution import RUNAWAY, explain
-from fmlm.optimize._survey import survey
+from fmlm.optimize._survey import Survey, survey
+from fmlm.optimize._tape import Untraceable
+from fmlm.optimize._trace import trace
 
+# A batch is traced if it has this many fits, or this many values.
+_FEWEST_FITS, _FEWEST_VALUES = 100, 20_000
 _NOT_FINITE = (
     "The row's data, its start or the model there is not finite, or its sigma has a zero. "
     "nan_policy='omit' leaves out the points that are NaN."
@@ -49,6 +56,8 @@ class CurveFits:
         Evaluations of the model, apart from those for differences.
     names : tuple of str
         The parameters' names in the model's signature.
+    path : str
+        How the model ran: "traced", "compiled with Numba", or "Python" with the reason.
     errors : dict
         The exception of each fit with status -6, by the fit's index.
     """
@@ -60,6 +69,7 @@ class CurveFits:
     nfev: NDArray[np.intp]
     errors: dict[Any, Exception]
     names: tuple[str, ...]
+    path: str
     _culprits: NDArray[np.intc] = field(repr=False)
 
     @property
@@ -107,6 +117,8 @@ def curve_fit_many(
     max_nfev: int | None = None,
     n_jobs: int | None = None,
     restarts: int | None = None,
+    fixed: Mapping[str, ArrayLike] | None = None,
+    verbose: bool = False,
 ) -> CurveFits:
     """Fit ``f(xdata, *params)`` to each row of `Y`, as `curve_fit` would.
 
@@ -116,7 +128,7 @@ def curve_fit_many(
     Parameters
     ----------
     f : callable
-        The model. If it is compiled with `numba.njit`, the fits run on all cores.
+        The model. One in plain NumPy is traced, and then runs in C++ with exact derivatives.
     xdata : array_like or object
         The model's first argument.
     Y : array_like of shape (..., m)
@@ -133,10 +145,15 @@ def curve_fit_many(
     x_per_row : bool
         Whether `xdata` starts with the same axes as `Y`, and so differs from fit to fit.
     n_jobs : int, optional
-        Threads. By default all cores for a compiled model, and one for a Python model.
+        Threads. By default all cores for a traced or compiled model, and else one.
     restarts : int, optional
         The most rounds of a row's search. Give it, or True, to have degenerate fits from a `p0`
         searched, as `curve_fit` does unasked. 0 allows only one descent.
+    fixed : dict, optional
+        By name, the values of parameters that are not fitted: one for all fits, or one for each.
+        They keep their places in `p0`, `bounds` and the results.
+    verbose : bool
+        Whether to show a progress bar.
     absolute_sigma, jac, loss, f_scale, ftol, xtol, gtol, x_scale, diff_step, max_nfev
         As in `curve_fit` and `least_squares`.
 
@@ -147,7 +164,7 @@ def curve_fit_many(
     >>> curve_fit_many(lambda x, rate: np.exp(-rate * x), x, Y, [1.0]).params.round(6).ravel()
     array([0.5, 1. , 2. ])
     """
-    targets = _data.numeric_array(Y)
+    targets = _in_place(Y)
     if targets.ndim < 2 or targets.shape[-1] == 0:
         raise ValueError(
             f"`Y` must have one row of points for each fit, got shape {targets.shape}."
@@ -167,24 +184,30 @@ def curve_fit_many(
     n = _data.count_parameters(f) if starts is None else starts.shape[-1]
     if n == 0:
         raise ValueError("`p0` must not be empty.")
+    names = _data.parameter_names(f, n)
     lower, upper = (_table(side, shape, n, "bounds") for side in bound_arrays(bounds))
     check_order(lower, upper)
     starts = (
         _data.feasible_start(lower, upper) if starts is None else _table(starts, shape, n, "p0")
     )
-    weights = np.empty((1, 0))
+    held = {
+        j: _table(_data.real_array(value, "fixed")[..., None], shape, 1, "fixed")[..., 0]
+        for j, value in _named.by_position(fixed, names, "fixed").items()
+    }
+    starts, lower, upper = _named.hold(held, starts, lower, upper, names)
+    deviations = np.empty(0)
     if sigma is not None:
-        given = _data.numeric_array(sigma) if complex_points else _data.real_array(sigma, "sigma")
+        given = _in_place(sigma)
+        if given.dtype.kind == "c" and not complex_points:
+            raise TypeError("`sigma` must be real.")
         deviations = _table(given, shape, m, "sigma")
-        with np.errstate(divide="ignore"):  # a zero fails its own row
-            weights = 1 / (_data.sigma_in_parts(deviations) if complex_points else deviations)
-    targets = targets.reshape(count, m)
+        deviations = _data.sigma_in_parts(deviations) if complex_points else deviations
     if complex_points:
         targets = _data.in_parts(targets)
 
     x = _rows_of_xdata(xdata, shape) if x_per_row else _data.read_xdata(xdata)
     if count and not x_per_row:
-        x = _data.usable_xdata(f, x, xdata, starts[0])
+        x = _data.usable_xdata(f, x, xdata, _first(starts))
     jac = "2-point" if jac is None else jac
     settings = make_settings(
         n, jac, ftol, xtol, gtol, x_scale, loss, f_scale, diff_step, max_nfev, restarts=restarts
@@ -193,16 +216,32 @@ def curve_fit_many(
         settings = settings._replace(search_rounds=0)
     model, slopes = describe_curve(f, jac, x, n, complex_points, x_per_row)
     compiled = model.entry and (slopes is None or slopes.entry) and jac != "cs"
-    threads = thread_count(n_jobs) if n_jobs is not None or (compiled and not callable(loss)) else 1
+    program, path = None, "compiled with Numba" if compiled else "Python"
+    if not compiled:
+        try:
+            _check_traceable(count, m, jac, diff_step, x_per_row, complex_points)
+            program, path = trace(f, x, _first(starts), m, _first(lower), _first(upper)), "traced"
+        except Untraceable as reason:
+            path = f"Python, since {reason}"
+    fast = (compiled or program) and not callable(loss)
+    threads = thread_count(n_jobs) if n_jobs is not None or fast else 1
     if threads > 1 and not allows_threads():
         threads = 1
 
-    params, covariance, cost, status, nfev, culprits, errors = _core.fit_rows(
-        *(model, slopes, targets, starts, lower, upper, weights, settings),
-        *(bool(x_per_row), bool(absolute_sigma), nan_policy == "omit", threads),
-        lambda row: survey(f, n, x if row is None else x[row], m, bool(complex_points)),
-        p0 is None,
-    )
+    def describe(row: int | None) -> Survey:
+        found = survey(f, n, x if row is None else x[row], m, bool(complex_points))
+        return found._replace(sample=None) if program else found
+
+    with _progress(count) if verbose else nullcontext() as progress:
+        params, covariance, cost, status, nfev, culprits, errors, untraced = _core.fit_rows(
+            *(model, slopes, program, count, (targets, starts, lower, upper, deviations), settings),
+            *(bool(x_per_row), bool(absolute_sigma), nan_policy == "omit", threads),
+            *(describe, p0 is None, progress),
+        )
+    if untraced:
+        path += (
+            f", but Python for {untraced:,} fits that took another branch or had no finite slope"
+        )
     if errors and not ((status >= 0) | (status == RUNAWAY)).any():
         raise errors[min(errors)]
     return CurveFits(
@@ -212,20 +251,58 @@ def curve_fit_many(
         status.reshape(shape),
         nfev.reshape(shape),
         {_index(row, shape): errors[row] for row in sorted(errors)},
-        tuple(_data.parameter_names(f, n)),
+        tuple(names),
+        path,
         culprits.reshape(shape),
     )
+
+
+def _in_place(values: Any) -> Any:
+    """An array that the core can read. One of any common type and any strides is not copied."""
+    array = as_array(values)
+    common = array.dtype.kind in "iu" or array.dtype.char in "fd"
+    if common and array.dtype.isnative and not _data.is_masked(values):
+        return array
+    return _data.numeric_array(values)
 
 
 def _table(values: Array, shape: tuple[int, ...], width: int, name: str) -> Array:
     """One row of `width` entries for each fit, or a single row for all."""
     leading = shape if values.ndim > 1 else ()
     try:
-        return np.broadcast_to(values, (*leading, width)).reshape(-1, width)
+        return np.broadcast_to(values, (*leading, width))
     except ValueError:
         raise ValueError(
             f"`{name}` must broadcast to shape {(*shape, width)}, got shape {values.shape}."
         ) from None
+
+
+def _first(table: Array) -> Array:
+    return table[(0,) * (table.ndim - 1)]
+
+
+def _check_traceable(
+    count: int, points: int, jac: Any, diff_step: Any, x_per_row: bool, complex_points: int
+) -> None:
+    if count < _FEWEST_FITS and count * points < _FEWEST_VALUES:
+        raise Untraceable("so small a batch would gain little from a trace")
+    if jac != "2-point" or diff_step is not None:
+        raise Untraceable("`jac` or `diff_step` sets the derivatives")
+    if x_per_row:
+        raise Untraceable("each fit has its own xdata")
+    if complex_points:
+        raise Untraceable("the data are complex")
+
+
+@contextmanager
+def _progress(count: int) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task(f"{count:,} fits", total=count)
+        yield lambda done: bar.update(task, completed=done)
+        bar.update(task, completed=count)
 
 
 def _rows_of_xdata(xdata: ArrayLike, shape: tuple[int, ...]) -> Array:

@@ -15,13 +15,12 @@ using Array = py::array_t<double, py::array::c_style | py::array::forcecast>;
 inline Eigen::Map<const Vector> entries(const Array& array) { return {array.data(), array.size()}; }
 
 inline Vector vector_or_empty(py::handle value) {
+  if (is_plain_array(value)) return entries(py::reinterpret_borrow<Array>(value));
   return value.is_none() ? Vector() : Vector(entries(value.cast<Array>()));
 }
 
 inline Array to_array(const Vector& vector) {
-  Array array(vector.size());
-  std::copy(vector.begin(), vector.end(), array.mutable_data());
-  return array;
+  return py::reinterpret_steal<Array>(copy_of(vector.data(), vector.size()).release());
 }
 
 inline Loss read_loss(py::handle loss, double scale) {

@@ -83,13 +83,7 @@ py::object Callable::interpret(const Scalar* x, Index n) const {
       set(1 + j, object);
     }
   } else {
-    auto& api = py::detail::npy_api::get();
-    auto copy = py::reinterpret_steal<py::array_t<Scalar>>(
-        api.PyArray_NewFromDescr_(api.PyArray_Type_, py::dtype::of<Scalar>().release().ptr(), 1, &n,
-                                  nullptr, nullptr, 0, nullptr));
-    if (!copy) throw py::error_already_set();
-    std::copy_n(x, n, copy.mutable_data());
-    set(0, std::move(copy));
+    set(0, copy_of(x, n));
     for (Index i = 0; i < fixed; ++i) set(1 + i, arguments_[i]);
   }
   PyObject* result = PyObject_Call(function_.ptr(), all.ptr(), nullptr);

@@ -21,6 +21,18 @@ struct JacobianNotDense : std::exception {
 // Whether it is a contiguous float64 array, and not of a subclass such as a masked array.
 bool is_plain_array(py::handle value);
 
+// A new NumPy vector, without the allocations that pybind11's constructor makes for its shape.
+template <class Scalar>
+py::object copy_of(const Scalar* values, Index size) {
+  auto& api = py::detail::npy_api::get();
+  auto copy = py::reinterpret_steal<py::array_t<Scalar>>(
+      api.PyArray_NewFromDescr_(api.PyArray_Type_, py::dtype::of<Scalar>().release().ptr(), 1,
+                                &size, nullptr, nullptr, 0, nullptr));
+  if (!copy) throw py::error_already_set();
+  std::copy_n(values, size, copy.mutable_data());
+  return copy;
+}
+
 struct JacobianShapeError : py::value_error {
   using py::value_error::value_error;
 };

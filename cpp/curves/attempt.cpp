@@ -8,6 +8,7 @@ Status Attempt::run(const Eigen::Ref<const Vector>& start, const Bounds& bounds,
                     std::function<bool()> callback) {
   full_ = start;
   free_.clear();
+  free_.reserve(start.size());
   for (Index j = 0; j < start.size(); ++j) {
     if (bounds.lower[j] == bounds.upper[j]) {
       full_[j] = bounds.lower[j];

@@ -93,6 +93,7 @@ void Fit::covariance(bool absolute, Matrix& result) {
                        team_);
     if (!curvature_.norms().allFinite()) break;
     effective_.clear();
+    effective_.reserve(n);
     for (Index j = 0; j < n; ++j) {
       if (curvature_.norms()[j] > 0) effective_.push_back(j);
     }

@@ -56,6 +56,7 @@ std::optional<Status> Fit::begin(const Eigen::Ref<const Vector>& start) {
   radius_ = {};
   for (auto* history : {&state_.losses, &state_.dampings, &state_.relative_decreases}) {
     history->clear();
+    history->reserve(32);
   }
   small_steps_ = poor_steps_ = vanished_steps_ = noisy_failures_ = 0;
   last_predicted_ = 0;

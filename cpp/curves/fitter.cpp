@@ -29,10 +29,13 @@ Fitter::Fitter(Model& model, const Settings& settings, Team& team)
     : model_(model),
       settings_(settings),
       team_(team),
-      kept_(std::make_unique<Attempt>(model, observations, settings, team)) {}
+      first_(model, observations, settings, team) {}
 
 Attempt& Fitter::spare() {
-  if (!spare_) spare_ = std::make_unique<Attempt>(model_, observations, settings_, team_);
+  if (!spare_) {
+    second_ = std::make_unique<Attempt>(model_, observations, settings_, team_);
+    spare_ = second_.get();
+  }
   return *spare_;
 }
 
@@ -213,7 +216,7 @@ Status Fitter::search_and_refit(Status status, bool guessed) {
   const Counts before = retired_;
   retire(*kept_);
   spare();
-  kept_.swap(spare_);
+  std::swap(kept_, spare_);
   Status other = Status::kModelRaised;
   try {
     const Override exploring(model_.exploring, true);
@@ -237,7 +240,7 @@ Status Fitter::search_and_refit(Status status, bool guessed) {
   }
   retired_ = before;
   retire(*kept_);
-  kept_.swap(spare_);
+  std::swap(kept_, spare_);
   return status;
 }
 

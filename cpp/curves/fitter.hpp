@@ -67,7 +67,9 @@ class Fitter {
   Model& model_;
   const Settings& settings_;
   Team& team_;
-  std::unique_ptr<Attempt> kept_, spare_;
+  Attempt first_;
+  std::unique_ptr<Attempt> second_;  // made when it is needed
+  Attempt *kept_ = &first_, *spare_ = nullptr;
   std::function<bool()> callback_;
   bool in_callback_ = false;
   // The lowest cost of the attempts before the one under way.

@@ -7,6 +7,7 @@ namespace fmlm::curves {
 
 void StepSolver::prepare() {
   unblocked_.clear();
+  unblocked_.reserve(gradient_.size());
   for (Index j = 0; j < gradient_.size(); ++j) {
     const bool blocked = gradient_[j] > 0 ? box.lower[j] == 0 : box.upper[j] == 0;
     if (!blocked && curvature_.norms()[j] > 0) unblocked_.push_back(j);

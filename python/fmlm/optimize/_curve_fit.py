@@ -115,7 +115,8 @@ def curve_fit(
         limits = read_bounds(bounds, n)
         start = np.ones(n) if limits is None else _data.feasible_start(*limits)
     else:
-        start = read_start(p0, "p0").ravel()
+        start = read_start(p0, "p0")
+        start = start if start.ndim == 1 else start.ravel()
         n = start.size
         limits = read_bounds(bounds, n)
     if method is None:

@@ -1,7 +1,8 @@
 """SciPy's `least_squares`."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
+from operator import is_
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fmlm.optimize._models import Call, describe
 from fmlm.optimize._settings import (
     UNBOUNDED,
     Function,
+    Settings,
     check_method,
     make_settings,
     read_bounds,
@@ -21,6 +23,14 @@ from fmlm.optimize._solution import Run, message, needs_scipy, optimality, solve
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
+
+
+_DEFAULTS = ("2-point", 1e-8, 1e-8, 1e-8, None, "linear", 1.0, None, None)
+
+
+@cache
+def _default_settings(n: int) -> Settings:
+    return make_settings(n, *_DEFAULTS, radius_factor=1.0)
 
 
 def least_squares(
@@ -74,9 +84,11 @@ def least_squares(
         raise ValueError("`x0` must have at most 1 dimension.")
     n = start.size
     limits = read_bounds(bounds, n)
-    settings = make_settings(
-        n, jac, ftol, xtol, gtol, x_scale, loss, f_scale, diff_step, max_nfev, radius_factor=1.0
-    )
+    options = jac, ftol, xtol, gtol, x_scale, loss, f_scale, diff_step, max_nfev
+    if all(map(is_, options, _DEFAULTS)):
+        settings = _default_settings(n)
+    else:
+        settings = make_settings(n, *options, radius_factor=1.0)
 
     def bind(function: Function, matrix: bool) -> Call:
         function = partial(function, **kwargs) if kwargs else function

@@ -107,4 +107,4 @@ def _no_result(func: Function, start: Array, args: tuple[Any, ...], reason: str)
         "ipvt": np.arange(n),
         "qtf": np.full(n, np.nan),
     }
-    return start, None, info, reason, 0
+    return start.copy(), None, info, reason, 0

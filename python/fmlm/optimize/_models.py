@@ -39,8 +39,8 @@ def describe(
     With `complex_points`, that many values are complex, and the core gets the two parts of each.
     """
     # Whoever has a compiled function has imported Numba already.
-    numba = sys.modules.get("numba.extending")
-    if numba is None or not numba.is_jitted(function):
+    numba = sys.modules.get("numba.core.dispatcher")
+    if numba is None or not isinstance(function, numba.Dispatcher):
         call = Call(function, arguments, spread)
     else:
         parts = 2 if complex_points else 1

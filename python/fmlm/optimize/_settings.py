@@ -4,10 +4,12 @@ import math
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from fmlm import _core
 
 Array = NDArray[np.float64]
 Function = Callable[..., Any]
@@ -97,6 +99,8 @@ def check_method(method: str) -> None:
 
 
 def read_start(x0: ArrayLike, name: str) -> Array:
+    if _core.finite_vectors(x0, x0):  # the core only reads it
+        return cast(Array, x0)
     start = np.asarray(x0)
     if start.dtype.kind == "c":
         raise ValueError(f"`{name}` must be real.")

@@ -159,7 +159,7 @@ def optimality(solution: Solution, bounds: tuple[Array, Array] | None) -> float:
     gradient = solution.gradient
     if bounds is not None:
         gradient = gradient[solution.x != np.where(gradient > 0, *bounds)]
-    return np.abs(gradient).max(initial=0.0)
+    return np.float64(max(map(abs, gradient.tolist()), default=0.0))
 
 
 def needs_scipy(tr_solver: str | None, tr_options: Any, jac_sparsity: Any) -> bool:

@@ -1,53 +1,24 @@
 #include <pybind11/numpy.h>
 
-#include <deque>
 #include <optional>
 
 #include "bindings/bindings.hpp"
-#include "bindings/python_model.hpp"
-#include "curves/fit.hpp"
+#include "bindings/curve_arguments.hpp"
+#include "curves/fitter.hpp"
 
 namespace fmlm::curves {
 namespace {
 
-using Array = py::array_t<double, py::array::c_style | py::array::forcecast>;
-
-Eigen::Map<const Vector> entries(const Array& array) { return {array.data(), array.size()}; }
-
-Vector vector_or_empty(py::handle value) {
-  return value.is_none() ? Vector() : Vector(entries(value.cast<Array>()));
-}
-
-Array to_array(const Vector& vector) {
-  Array array(vector.size());
-  std::copy(vector.begin(), vector.end(), array.mutable_data());
-  return array;
-}
-
-Loss::Rho read_rho(py::handle loss) {
-  if (py::isinstance<py::str>(loss)) return Loss::named(loss.cast<std::string>());
-  return [loss](const Vector& z, Eigen::Matrix3Xd& rho) {
-    py::gil_scoped_acquire gil;
-    const Array terms(loss(to_array(z)));
-    if (terms.ndim() != 2 || terms.shape(0) != 3 || terms.shape(1) != z.size()) {
-      throw py::value_error("The return value of `loss` callable has wrong shape.");
-    }
-    rho = Eigen::Map<const Eigen::MatrixX3d>(terms.data(), z.size(), 3).transpose();
-  };
-}
-
-// From a `Settings` of fmlm.optimize._settings.
-Settings read_settings(const py::tuple& fields) {
-  return {.derivatives = Derivatives(fields[0].cast<int>()),
-          .ftol = fields[1].cast<double>(),
-          .xtol = fields[2].cast<double>(),
-          .gtol = fields[3].cast<double>(),
-          .max_evaluations = fields[4].cast<Index>(),
-          .max_calls = fields[5].cast<Index>(),
-          .x_scale = vector_or_empty(fields[6]),
-          .diff_step = vector_or_empty(fields[7]),
-          .radius_factor = fields[8].cast<double>(),
-          .loss = Loss(read_rho(py::object(fields[9])), fields[10].cast<double>())};
+// Whether both are plain, contiguous float64 arrays of finite numbers, and y is a vector with
+// entries.
+bool finite_vectors(py::handle x, py::handle y) {
+  for (const py::handle each : {x, y}) {
+    if (!is_plain_array(each)) return false;
+    const auto array = py::reinterpret_borrow<Array>(each);
+    if (!std::isfinite(entries(array).sum())) return false;
+  }
+  const auto target = py::reinterpret_borrow<Array>(y);
+  return target.ndim() == 1 && target.size() > 0;
 }
 
 Bounds read_bounds(py::handle bounds, Index n) {
@@ -64,10 +35,11 @@ py::object export_jacobian(Jacobian& jacobian, PythonModel& model) {
                                                  jacobian.own().data());
 }
 
-py::tuple fit_residuals(py::handle function, py::handle jacobian, const Array& start,
-                        py::handle bounds, const py::tuple& fields, py::handle target,
-                        py::handle whitening, py::handle absolute_sigma, bool want_jacobian,
-                        py::handle callback, py::handle prefetch, py::handle count_threads) {
+py::tuple fit_residuals(py::handle function, py::handle prefetch, py::handle jacobian,
+                        const Array& start, py::handle bounds, const py::tuple& fields,
+                        py::handle target, py::handle whitening, py::handle describe,
+                        py::handle hints, py::handle absolute_sigma, bool want_jacobian,
+                        py::handle callback, py::handle count_threads) {
   const Index n = start.size();
   const Settings settings = read_settings(fields);
   Observations observations{vector_or_empty(target), {}, {}};
@@ -87,7 +59,13 @@ py::tuple fit_residuals(py::handle function, py::handle jacobian, const Array& s
   // Counting the cores takes an import, which a fit of a few parameters would never repay.
   Team team(n > 32 ? count_threads(py::none()).cast<int>() : 1, check_signals);
   model.poll = [&] { team.poll(); };
-  Fit fit(model, settings, team);
+  Fitter fit(model, settings, team);
+  LazySurvey survey(describe, model.poll);
+  if (!describe.is_none()) fit.survey = [&]() -> const Survey& { return survey.of_row(-1); };
+  const bool guessed = !hints.is_none();
+  if (guessed) {
+    for (const py::handle j : hints) fit.hints.push_back(j.cast<Index>());
+  }
   fit.observations = std::move(observations);
   fit.bounds = read_bounds(bounds, n);
 
@@ -95,8 +73,9 @@ py::tuple fit_residuals(py::handle function, py::handle jacobian, const Array& s
   if (!callback.is_none()) {
     on_step = [&] {
       py::gil_scoped_acquire gil;
-      return callback(to_array(fit.x()), to_array(fit.residuals()), fit.cost(), fit.steps(),
-                      fit.evaluations())
+      Attempt& now = fit.result();
+      return callback(to_array(now.x()), to_array(now.fit().residuals()), now.fit().cost(),
+                      fit.counts().steps, fit.counts().evaluations)
           .cast<bool>();
     };
   }
@@ -106,108 +85,25 @@ py::tuple fit_residuals(py::handle function, py::handle jacobian, const Array& s
   {
     std::optional<py::gil_scoped_release> released;
     if (model.compiled() || n > 32) released.emplace();
-    status = fit.run(entries(start), on_step);
+    status = fit.run(entries(start), guessed, on_step);
   }
-  if (!absolute_sigma.is_none() && status > Status::kBudgetSpent) {
+  Attempt& result = fit.result();
+  const bool runaway = status == Status::kRunaway;
+  bool determined = false;
+  if (!absolute_sigma.is_none() && (status > Status::kBudgetSpent || runaway)) {
     Array matrix({n, n});
-    if (fit.covariance(absolute_sigma.cast<bool>(), matrix.mutable_data())) covariance = matrix;
+    determined = fit.covariance(absolute_sigma.cast<bool>(), matrix.mutable_data());
+    covariance = matrix;
   }
-  if (want_jacobian && status >= Status::kCallback) {
-    slopes = export_jacobian(fit.final_jacobian(), model);
-    gradient = to_array(fit.gradient());
+  if (want_jacobian && (status >= Status::kCallback || runaway)) {
+    slopes = export_jacobian(result.final_jacobian(), model);
+    gradient = to_array(result.gradient());
   }
-  return py::make_tuple(int(status), to_array(fit.x()), to_array(fit.residuals()), fit.cost(),
-                        fit.first_cost(), fit.evaluations(), fit.calls(), fit.jacobians(),
-                        covariance, slopes, gradient);
-}
-
-// A table with one row for each fit, or one for all.
-class PerFit {
- public:
-  explicit PerFit(const Array& array)
-      : data_(array.data()), width_(array.shape(1)), stride_(array.shape(0) > 1 ? width_ : 0) {}
-  Eigen::Map<const Vector> operator[](Index row) const { return {data_ + row * stride_, width_}; }
-
- private:
-  const double* data_;
-  Index width_, stride_;
-};
-
-// Gives the points whose target is NaN no weight.
-void omit_missing(Observations& observations) {
-  if (!observations.target.hasNaN()) return;
-  if (!observations.weights.size()) observations.weights.setOnes(observations.target.size());
-  observations.weights = observations.target.array().isNaN().select(0, observations.weights);
-}
-
-py::tuple fit_rows(py::handle function, py::handle jacobian, const Array& targets,
-                   const Array& starts, const Array& lower, const Array& upper,
-                   const Array& weights, const py::tuple& fields, bool x_per_row,
-                   bool absolute_sigma, bool omit, int threads) {
-  const Index count = targets.shape(0), n = starts.shape(1);
-  const Settings settings = read_settings(fields);
-  Array params({count, n}), covariances({count, n, n}), costs(count);
-  py::array_t<int> statuses(count);
-  py::array_t<Index> evaluations(count);
-  py::dict errors;
-
-  struct alignas(128) Worker {
-    Worker(py::handle function, py::handle jacobian, Index size)
-        : model(function, jacobian, size) {}
-    PythonModel model;
-    Team alone{1};
-    std::optional<Fit> fit;
-  };
-  Team team(threads, check_signals);
-  std::deque<Worker> workers;
-  for (int index = 0; index < team.size(); ++index) {
-    Worker& worker = workers.emplace_back(function, jacobian, targets.shape(1));
-    worker.model.poll = [&team, index] { team.poll(index); };
-  }
-
-  const auto fit_row = [&, target = PerFit(targets), start = PerFit(starts), low = PerFit(lower),
-                        high = PerFit(upper), weight = PerFit(weights)](Index row, Worker& worker) {
-    Fit& fit = worker.fit ? *worker.fit : worker.fit.emplace(worker.model, settings, worker.alone);
-    if (x_per_row) worker.model.select_row(row);
-    fit.observations.target = target[row];
-    fit.observations.weights = weight[row];
-    if (omit) omit_missing(fit.observations);
-    fit.bounds.lower = low[row];
-    fit.bounds.upper = high[row];
-
-    Eigen::Map<Vector> x(params.mutable_data() + row * n, n);
-    Eigen::Map<Vector> covariance(covariances.mutable_data() + row * n * n, n * n);
-    Status status = Status::kStartNotFinite;
-    try {
-      const Vector& used = fit.observations.weights;
-      if (!used.size() || !used.isZero(0)) status = fit.run(start[row]);
-      if (status > Status::kBudgetSpent) fit.covariance(absolute_sigma, covariance.data());
-    } catch (py::error_already_set& error) {
-      py::gil_scoped_acquire gil;
-      if (!error.matches(PyExc_Exception)) throw;
-      errors[py::int_(row)] = error.value();
-      status = Status::kModelRaised;
-    }
-    const bool has_point = status >= Status::kBudgetSpent;
-    x.setConstant(std::nan(""));
-    if (has_point) x = fit.x();
-    if (status <= Status::kBudgetSpent) covariance.setConstant(std::nan(""));
-    costs.mutable_data()[row] = has_point ? fit.cost() : std::nan("");
-    statuses.mutable_data()[row] = int(status);
-    evaluations.mutable_data()[row] = has_point ? fit.evaluations() : 0;
-  };
-
-  {
-    std::optional<py::gil_scoped_release> released;
-    if (workers[0].model.compiled() || team.size() > 1) released.emplace();
-    const Index batch = std::clamp<Index>(count / (16 * team.size()), 1, 64);
-    team.run((count + batch - 1) / batch, [&](Index task, int index) {
-      for (Index row = task * batch; row < std::min(count, (task + 1) * batch); ++row) {
-        fit_row(row, workers[index]);
-      }
-    });
-  }
-  return py::make_tuple(params, covariances, costs, statuses, evaluations, errors);
+  const Fitter::Counts counts = fit.counts();
+  return py::make_tuple(int(status), to_array(result.x()), to_array(result.fit().residuals()),
+                        result.fit().cost(), fit.first_cost(), counts.evaluations, counts.calls,
+                        counts.jacobians, covariance, determined, slopes, gradient, fit.culprit(),
+                        runaway && fit.leaves_noise());
 }
 
 }  // namespace
@@ -218,8 +114,11 @@ namespace fmlm {
 void bind_curves(py::module_& module) {
   py::register_local_exception<curves::JacobianNotDense>(module, "JacobianNotDense",
                                                          PyExc_ValueError);
+  py::register_local_exception<curves::JacobianShapeError>(module, "JacobianShapeError",
+                                                           PyExc_ValueError);
+  module.def("finite_vectors", &curves::finite_vectors);
   module.def("fit_residuals", &curves::fit_residuals);
-  module.def("fit_rows", &curves::fit_rows);
+  bind_batches(module);
 }
 
 }  // namespace fmlm

@@ -22,9 +22,9 @@ def trace(name, hidden, threads, seconds, target=0.0, **parameters):
     model.set_params(warm_start=True, n_jobs=threads, **parameters)
     setup, train, tasks, points = model._setup, model._train, [], []
 
-    def remembering(*arguments):
+    def remembering(**named):
         def made(*given):
-            tasks.append(setup(*arguments)(*given))
+            tasks.append(setup(**named)(*given))
             return tasks[0]
 
         return made

@@ -1,7 +1,5 @@
 #include "minibatch/problem.hpp"
 
-#include <cstdio>
-
 namespace fmlm {
 namespace {
 

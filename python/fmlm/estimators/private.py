@@ -118,6 +118,7 @@ class PrivateRun:
         return survey_again(channel, last.inputs[0], last.targets, weighted)
 
     def _run(self, rounds: Rounds, journal: Journal, started: float) -> tuple[str, str]:
+        stop: _core.Stop | None
         model, unknown = self.model, np.full(len(self.greetings), np.nan)
         with model._watchers(rounds.count) as watchers:
             for number in range(1, rounds.count + 1):
@@ -126,15 +127,18 @@ class PrivateRun:
                     continue
                 epoch = Epoch(number, rounds.losses[-1], unknown, None, rounds.dampings[-1])
                 if any([watcher(epoch) for watcher in watchers]):  # noqa: C419, all are called
-                    return "callback", "The callback ended the fit."
-                if perf_counter() - started > model._options().max_time:
-                    return "max_time", f"Passed max_time={model.max_time:g} seconds."
+                    stop = _core.asked_to_stop()
+                else:
+                    stop = _core.out_of_time(perf_counter() - started, model._options().max_time)
+                if stop:
+                    return stop.reason.name, stop.message
         return "budget", f"Spent the run's privacy budget in {rounds.count} rounds."
 
     def _fit_of(
         self, rounds: Rounds, links: Links, reason: str, message: str, seconds: float
     ) -> Fit:
-        found, (architecture, _, weights) = rounds.survey, vars(rounds.network).values()
+        found = rounds.survey
+        architecture, weights = rounds.network.architecture, rounds.network.weights
         if not rounds.losses and not self.model._warm:
             architecture.split(weights)[-1][:] = 0
         network = Network(architecture, weights, found.inputs, found.targets[0])

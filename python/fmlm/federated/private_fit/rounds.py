@@ -113,7 +113,8 @@ class Rounds:
 
     def _bend(self, step: Array, rows: Array) -> float:
         """How far a step moves the outputs at some rows from what its first order predicts."""
-        architecture, masks, weights = vars(self.network).values()
+        network = self.network
+        architecture, masks, weights = network.architecture, network.masks, network.weights
         scalings = Scaling.identity(rows.shape[1]), Scaling.identity(architecture.outputs)
         mask = masks[len(self.losses) % len(masks)]
         start, half, whole = (
